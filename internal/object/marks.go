@@ -1,0 +1,118 @@
+package object
+
+import "slices"
+
+// Prefix starts every label and annotation of ours.
+const Prefix = "addon-manager/"
+
+// FieldManager is our name in managedFields.
+const FieldManager = "addon-manager"
+
+// DefaultSet is the set that is managed when none is named.
+const DefaultSet = "default"
+
+// Marks, which we put on the objects that we apply.
+const (
+	SetLabel = Prefix + "set"
+	// ObjectMark holds the object's own ID, so that marks copied to a child do not count.
+	ObjectMark = Prefix + "object"
+	AddonMark  = Prefix + "addon"
+	SourceMark = Prefix + "source"
+	// AdoptedMark is on an object that a named set did not create.
+	AdoptedMark = Prefix + "adopted"
+	// IncomingMark keeps an object that another set handed in, until a manifest names it.
+	IncomingMark = Prefix + "incoming"
+	// DigestMark stands in for a last-applied annotation that would be too large.
+	DigestMark = Prefix + "digest"
+	// HandoverMark records what a handover changed on a DaemonSet.
+	HandoverMark = Prefix + "handover"
+)
+
+// MarkAnnotations lists the marks that are annotations.
+var MarkAnnotations = []string{ObjectMark, AddonMark, SourceMark, AdoptedMark, IncomingMark, DigestMark, HandoverMark}
+
+// Annotations that users set.
+const (
+	PruneAnnotation    = Prefix + "prune"
+	PausedAnnotation   = Prefix + "paused"
+	ReplacesAnnotation = Prefix + "replaces"
+	AfterAnnotation    = Prefix + "after"
+	IgnoreAnnotation   = Prefix + "ignore"
+	RecreateAnnotation = Prefix + "recreate"
+	RollAnnotation     = Prefix + "roll"
+)
+
+// UserAnnotations lists them.
+var UserAnnotations = []string{
+	PruneAnnotation, PausedAnnotation, ReplacesAnnotation, AfterAnnotation,
+	IgnoreAnnotation, RecreateAnnotation, RollAnnotation,
+}
+
+// Names that kubectl and kube-addon-manager gave.
+const (
+	LastAppliedAnnotation = "kubectl.kubernetes.io/last-applied-configuration"
+	ModeLabel             = "addonmanager.kubernetes.io/mode"
+	ClusterServiceLabel   = "kubernetes.io/cluster-service"
+)
+
+// AdmissionAddon is the addon of the admission controls. Hidden files are never read,
+// so no real addon has this name.
+const AdmissionAddon = ".admission-controls"
+
+// Mode says how far an object is managed.
+type Mode string
+
+// The modes. Any other value is an unknown mode.
+const (
+	NoMode       Mode = ""
+	Reconcile    Mode = "Reconcile"
+	EnsureExists Mode = "EnsureExists"
+)
+
+// Mode reads the mode from the labels.
+func (o *Object) Mode() Mode {
+	if mode := o.Labels[ModeLabel]; mode != "" {
+		return Mode(mode)
+	}
+	if o.Labels[ClusterServiceLabel] == "true" {
+		return Reconcile
+	}
+	return NoMode
+}
+
+// Set returns the set whose mark is on this very object, or "".
+func (o *Object) Set() string {
+	if !o.marked {
+		return ""
+	}
+	return o.Labels[SetLabel]
+}
+
+// Addon returns the addon that the object was applied for, or "".
+func (o *Object) Addon() string { return o.mark(AddonMark) }
+
+// Source returns the file that the object was applied from, or "".
+func (o *Object) Source() string { return o.mark(SourceMark) }
+
+func (o *Object) mark(name string) string {
+	if o.Set() == "" {
+		return ""
+	}
+	return o.Annotations[name]
+}
+
+// Is reports whether a yes-or-no annotation is on.
+func (o *Object) Is(annotation string) bool { return o.Annotations[annotation] == "true" }
+
+// KeptBy returns the annotation that asks to keep the object, or "".
+func (o *Object) KeptBy() string {
+	// A misspelt value is still a wish to keep.
+	if value, set := o.Annotations[PruneAnnotation]; set && value != "true" {
+		return PruneAnnotation
+	}
+	keepers := []string{"helm.sh/resource-policy", "cli-utils.sigs.k8s.io/on-remove"}
+	if i := slices.IndexFunc(keepers, func(name string) bool { return o.Annotations[name] == "keep" }); i >= 0 {
+		return keepers[i]
+	}
+	return ""
+}

@@ -1,0 +1,233 @@
+package object
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// ParkedScheduler is a scheduler that does not exist: a pod that names it waits.
+const ParkedScheduler = "addon-manager-parked"
+
+// AppLabels are the labels that tell which application an object belongs to.
+var AppLabels = []string{"k8s-app", "app", "app.kubernetes.io/name"}
+
+// Workload holds the facts of a pod template and its controller.
+type Workload struct {
+	// Selector finds the pods' labels. Ownership is decided by UID.
+	Selector string
+	// AppLabels are the template's labels of that name, as "key=value".
+	AppLabels []string
+	HostPorts []HostPort
+	// Uses lists the ConfigMaps, Secrets, claims and classes that the template refers to.
+	Uses           []Key
+	ServiceAccount Key
+
+	HasReplicas bool
+	OnDelete    bool
+	Parked      bool
+	// SelfDeleting is true for a Job with ttlSecondsAfterFinished.
+	SelfDeleting bool
+	HostNetwork  bool
+	AntiAffinity bool
+}
+
+// HostPort is a port on the node. An empty IP is every address.
+type HostPort struct {
+	IP       string
+	Port     int32
+	Protocol corev1.Protocol
+}
+
+func (p HostPort) String() string { return fmt.Sprintf("%d/%s", p.Port, p.Protocol) }
+
+// SharedHostPort returns a port that keeps the two workloads' pods off one node.
+// Either may be nil.
+func (w *Workload) SharedHostPort(other *Workload) (HostPort, bool) {
+	if w == nil || other == nil {
+		return HostPort{}, false
+	}
+	for _, a := range w.HostPorts {
+		for _, b := range other.HostPorts {
+			if a.Port == b.Port && a.Protocol == b.Protocol && (a.IP == "" || b.IP == "" || a.IP == b.IP) {
+				return a, true
+			}
+		}
+	}
+	return HostPort{}, false
+}
+
+type controllerSpec struct {
+	Replicas       *int32                  `json:"replicas"`
+	TTL            *int32                  `json:"ttlSecondsAfterFinished"`
+	Selector       json.RawMessage         `json:"selector"`
+	Template       *corev1.PodTemplateSpec `json:"template"`
+	UpdateStrategy struct {
+		Type string `json:"type"`
+	} `json:"updateStrategy"`
+	JobTemplate *struct {
+		Spec controllerSpec `json:"spec"`
+	} `json:"jobTemplate"`
+}
+
+// readWorkload also finds a template under an unknown kind, which may be a misspelt workload.
+func readWorkload(o *Object, rawSpec []byte) *Workload {
+	var spec controllerSpec
+	if o.Kind == Pod {
+		spec.Template = &corev1.PodTemplateSpec{}
+		_ = Unmarshal(rawSpec, &spec.Template.Spec)
+	} else {
+		_ = Unmarshal(rawSpec, &spec)
+	}
+	if spec.JobTemplate != nil {
+		spec.Template = spec.JobTemplate.Spec.Template
+	}
+	if spec.Template == nil || len(spec.Template.Spec.Containers) == 0 {
+		if !IsWorkload(o.Kind) {
+			return nil
+		}
+		spec.Template = &corev1.PodTemplateSpec{}
+	}
+	pod := &spec.Template.Spec
+	w := &Workload{
+		Selector:       readSelector(o.Kind, spec.Selector),
+		HostPorts:      hostPorts(pod),
+		Uses:           uses(o.Namespace, pod),
+		ServiceAccount: Key{ServiceAccount, o.Namespace, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default")},
+		HasReplicas:    spec.Replicas != nil,
+		OnDelete:       spec.UpdateStrategy.Type == "OnDelete",
+		Parked:         pod.SchedulerName == ParkedScheduler,
+		SelfDeleting:   o.Kind == Job && spec.TTL != nil,
+		HostNetwork:    pod.HostNetwork,
+		AntiAffinity:   pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil,
+	}
+	for _, label := range AppLabels {
+		if value := spec.Template.Labels[label]; value != "" {
+			w.AppLabels = append(w.AppLabels, label+"="+value)
+		}
+	}
+	return w
+}
+
+func readSelector(kind Kind, raw []byte) string {
+	if kind == ReplicationController {
+		var set labels.Set
+		_ = Unmarshal(raw, &set)
+		return set.String()
+	}
+	var written metav1.LabelSelector
+	_ = Unmarshal(raw, &written)
+	selector, err := metav1.LabelSelectorAsSelector(&written)
+	if err != nil {
+		return ""
+	}
+	return selector.String()
+}
+
+func hostPorts(pod *corev1.PodSpec) []HostPort {
+	containers := pod.Containers
+	for _, c := range pod.InitContainers {
+		// As for the scheduler, only an init container that keeps running holds its ports.
+		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			containers = append(containers, c)
+		}
+	}
+	var ports []HostPort
+	for _, c := range containers {
+		for _, p := range c.Ports {
+			port := HostPort{IP: p.HostIP, Port: p.HostPort, Protocol: cmp.Or(p.Protocol, corev1.ProtocolTCP)}
+			if pod.HostNetwork && port.Port == 0 {
+				port.Port = p.ContainerPort
+			}
+			if port.IP == "0.0.0.0" {
+				port.IP = ""
+			}
+			if port.Port != 0 {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+func uses(namespace string, pod *corev1.PodSpec) []Key {
+	var keys []Key
+	use := func(kind Kind, name string) { keys = append(keys, Key{kind, namespace, name}) }
+	for _, secret := range pod.ImagePullSecrets {
+		use(Secret, secret.Name)
+	}
+	for _, volume := range pod.Volumes {
+		volumeUses(volume, use)
+	}
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			environmentUses(&containers[i], use)
+		}
+	}
+	if pod.PriorityClassName != "" {
+		keys = append(keys, Key{Kind: Kind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}, Name: pod.PriorityClassName})
+	}
+	if pod.RuntimeClassName != nil {
+		keys = append(keys, Key{Kind: Kind{Group: "node.k8s.io", Kind: "RuntimeClass"}, Name: *pod.RuntimeClassName})
+	}
+	return keys
+}
+
+func volumeUses(volume corev1.Volume, use func(Kind, string)) {
+	switch {
+	case volume.ConfigMap != nil:
+		use(ConfigMap, volume.ConfigMap.Name)
+	case volume.Secret != nil:
+		use(Secret, volume.Secret.SecretName)
+	case volume.PersistentVolumeClaim != nil:
+		use(PersistentVolumeClaim, volume.PersistentVolumeClaim.ClaimName)
+	case volume.CSI != nil && volume.CSI.NodePublishSecretRef != nil:
+		use(Secret, volume.CSI.NodePublishSecretRef.Name)
+	case volume.Projected != nil:
+		for _, source := range volume.Projected.Sources {
+			if source.ConfigMap != nil {
+				use(ConfigMap, source.ConfigMap.Name)
+			}
+			if source.Secret != nil {
+				use(Secret, source.Secret.Name)
+			}
+		}
+	}
+}
+
+func environmentUses(container *corev1.Container, use func(Kind, string)) {
+	for _, from := range container.EnvFrom {
+		if from.ConfigMapRef != nil {
+			use(ConfigMap, from.ConfigMapRef.Name)
+		}
+		if from.SecretRef != nil {
+			use(Secret, from.SecretRef.Name)
+		}
+	}
+	for _, env := range container.Env {
+		if env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil {
+			use(ConfigMap, env.ValueFrom.ConfigMapKeyRef.Name)
+		}
+		if env.ValueFrom != nil && env.ValueFrom.SecretKeyRef != nil {
+			use(Secret, env.ValueFrom.SecretKeyRef.Name)
+		}
+	}
+}
+
+// Apps returns the application labels of the object and its pod template, as "key=value".
+func (o *Object) Apps() []string {
+	var apps []string
+	for _, label := range AppLabels {
+		if value := o.Labels[label]; value != "" {
+			apps = append(apps, label+"="+value)
+		}
+	}
+	if o.Workload != nil {
+		apps = append(apps, o.Workload.AppLabels...)
+	}
+	return apps
+}
