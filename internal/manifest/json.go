@@ -1,0 +1,90 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// splitJSON cuts a stream of JSON values apart.
+func splitJSON(text []byte) ([]chunk, *lineError) {
+	var chunks []chunk
+	stream := json.NewDecoder(bytes.NewReader(text))
+	for line, counted := 1, 0; ; {
+		var raw json.RawMessage
+		err := stream.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			return chunks, nil
+		}
+		if err != nil {
+			return nil, explainJSON(text, int(stream.InputOffset()))
+		}
+		start := int(stream.InputOffset()) - len(raw)
+		line += bytes.Count(text[counted:start], []byte("\n"))
+		counted = start
+		chunks = append(chunks, chunk{raw, line})
+	}
+}
+
+// explainJSON parses the broken value by itself, since only then is the offset exact.
+// The parser's own message quotes a character, which may be a Secret's.
+func explainJSON(text []byte, start int) *lineError {
+	var syntax *json.SyntaxError
+	if !errors.As(json.Unmarshal(text[start:], new(json.RawMessage)), &syntax) {
+		return errorAt(lineOf(text, start), "not valid JSON")
+	}
+	at := max(0, start+int(syntax.Offset)-1)
+	switch rest := text[max(0, at-1):]; {
+	case bytes.Contains([]byte(syntax.Error()), []byte("exceeded max depth")):
+		return errorAt(lineOf(text, at), "%s", tooDeep)
+	case bytes.HasPrefix(rest, []byte("{{")):
+		return errorAt(lineOf(text, at), "%s: {{ … }}", unrendered)
+	case at+1 >= len(text):
+		return errorAt(lineOf(text, at), "not valid JSON: it ends too early")
+	}
+	return errorAt(lineOf(text, at), "not valid JSON: an unexpected character in column %d", at-bytes.LastIndexByte(text[:at], '\n'))
+}
+
+func decodeJSON(c chunk) (tree.Value, *lineError) {
+	var value tree.Value
+	duplicates, err := strictjson.UnmarshalStrict(c.text, &value, strictjson.DisallowDuplicateFields)
+	switch {
+	case err != nil:
+		return nil, errorAt(c.line, "not valid JSON: a number is out of range")
+	case len(duplicates) > 0:
+		// Only the YAML parser knows the line, and JSON is YAML.
+		if _, located := new(yamlDecoder).decode(c); located != nil {
+			return nil, errorAt(located.line, "%v", duplicates[0])
+		}
+		return nil, errorAt(c.line, "%v", duplicates[0])
+	case deeperThan(value, maxDepth):
+		return nil, errorAt(c.line, "%s", tooDeep)
+	}
+	return value, nil
+}
+
+func deeperThan(value tree.Value, levels int) bool {
+	if levels < 0 {
+		return true
+	}
+	switch node := value.(type) {
+	case tree.Map:
+		for _, child := range node {
+			if deeperThan(child, levels-1) {
+				return true
+			}
+		}
+	case tree.List:
+		for _, child := range node {
+			if deeperThan(child, levels-1) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,50 @@
+package manifest
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/blang/semver/v4"
+)
+
+const revisionFile = ".revision"
+
+// Revision orders the versions of a directory: an integer, a semantic version, or "" for none.
+type Revision string
+
+// ReadRevision returns "" for a directory that has none.
+func ReadRevision(root string) (Revision, error) {
+	data, err := readFile(filepath.Join(root, revisionFile))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return "", nil
+	}
+	if err != nil {
+		return "", errors.New(reason(err))
+	}
+	text, _ := toText(data)
+	revision := Revision(strings.TrimSpace(string(text)))
+	if _, valid := revision.version(); !valid {
+		return "", errors.New("must hold an integer or a semantic version, such as 42 or 1.4.0")
+	}
+	return revision, nil
+}
+
+// version reads the integer N as N.0.0.
+func (r Revision) version() (semver.Version, bool) {
+	if number, err := strconv.ParseUint(string(r), 10, 64); err == nil {
+		return semver.Version{Major: number}, true
+	}
+	version, err := semver.ParseTolerant(string(r))
+	return version, err == nil && r != "" && len(r) <= 128
+}
+
+// OlderThan counts no revision as older than any.
+func (r Revision) OlderThan(other Revision) bool {
+	mine, valid := r.version()
+	theirs, otherValid := other.version()
+	return otherValid && (!valid || mine.LT(theirs))
+}
