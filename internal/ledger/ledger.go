@@ -1,0 +1,135 @@
+// Package ledger is what a set must remember beyond its objects, and where it is stored.
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/manifest"
+)
+
+// Version is the format that this release writes.
+const Version = 1
+
+// WholeSet is the key of a pause or a release that is no single addon's.
+const WholeSet = "*"
+
+// Ledger is a stored format: fields may be added, but none renamed or given a new meaning.
+// Its maps are shared between copies, so replace a map instead of changing it.
+type Ledger struct {
+	Version int `json:"version"`
+	// Path is the directory that was last applied.
+	Path string `json:"path,omitempty"`
+	// Guarded is true while only a directory argument with no --set has used the default set.
+	Guarded bool `json:"guarded,omitempty"`
+	// Revision is the highest that was applied.
+	Revision manifest.Revision `json:"revision,omitempty"`
+	// Offer is a standby's higher revision, for which the leader gives way.
+	Offer manifest.Revision `json:"offer,omitempty"`
+
+	// Kinds and Namespaces tell where the set's objects may be.
+	Kinds      []string `json:"kinds,omitempty"`
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Unmarked lists the IDs of objects that manifests name and that no label finds.
+	Unmarked []string `json:"unmarked,omitempty"`
+	// Accepted lists the fingerprints of differences that the server itself made.
+	Accepted []string `json:"accepted,omitempty"`
+
+	Addons map[string]Addon `json:"addons,omitempty"`
+	// Stale is keyed by UID, so that an object made anew starts a new grace.
+	Stale map[string]Stale `json:"stale,omitempty"`
+	// Jobs is keyed by object ID.
+	Jobs     map[string]Job     `json:"jobs,omitempty"`
+	Pauses   map[string]Pause   `json:"pauses,omitempty"`
+	Released map[string]Release `json:"released,omitempty"`
+}
+
+// Addon is an addon's place in the rollout.
+type Addon struct {
+	// Digest is the version that was last let through.
+	Digest string `json:"digest,omitempty"`
+	// Unproven is true when a serial rollout changed it and it has not been healthy since.
+	Unproven bool `json:"unproven,omitempty"`
+	// Pending is a newer version in the directory. Held is true when approve can let it through.
+	Pending string `json:"pending,omitempty"`
+	Held    bool   `json:"held,omitempty"`
+	// Approved is the version that a person let through.
+	Approved string `json:"approved,omitempty"`
+}
+
+// Stale is the grace clock of one object.
+type Stale struct {
+	Since  time.Time `json:"since"`
+	Object string    `json:"object"`
+	Addon  string    `json:"addon,omitempty"`
+	// Rule is the prune rule that holds it, or 0.
+	Rule int `json:"rule,omitempty"`
+	// Successors is a digest of their manifests. An approval ends when it changes.
+	Successors string `json:"successors,omitempty"`
+	Approved   bool   `json:"approved,omitempty"`
+}
+
+// Job is the last run of a Job that deletes itself.
+type Job struct {
+	Digest  string     `json:"digest"`
+	Outcome JobOutcome `json:"outcome"`
+}
+
+// JobOutcome is how far a Job was seen to get.
+type JobOutcome string
+
+// The outcomes.
+const (
+	JobStarted  JobOutcome = "started"
+	JobComplete JobOutcome = "complete"
+	JobFailed   JobOutcome = "failed"
+)
+
+// Pause is a person's order to keep hands off.
+type Pause struct {
+	By     string    `json:"by"`
+	Reason string    `json:"reason,omitempty"`
+	Since  time.Time `json:"since"`
+}
+
+// Release is an addon that the set has given up.
+type Release struct {
+	// Digest is the addon's version then. Another version ends the release.
+	Digest string `json:"digest,omitempty"`
+	// UIDs are its objects, which must not be inherited.
+	UIDs []string `json:"uids,omitempty"`
+}
+
+// PauseOf returns the pause that covers an addon.
+func (l *Ledger) PauseOf(addon string) (Pause, bool) {
+	if pause, paused := l.Pauses[WholeSet]; paused {
+		return pause, true
+	}
+	pause, paused := l.Pauses[addon]
+	return pause, paused
+}
+
+// Encode is deterministic, so that equal ledgers need no write.
+func (l *Ledger) Encode() string {
+	stamped := *l
+	stamped.Version = Version
+	data, _ := json.Marshal(stamped)
+	return string(data)
+}
+
+// Decode returns what it could read even with an error, so that pauses still hold.
+func Decode(text string) (Ledger, error) {
+	var l Ledger
+	err := json.Unmarshal([]byte(text), &l)
+	switch {
+	case l.Version > Version:
+		return l, fmt.Errorf("it has format %d, and this release reads up to %d", l.Version, Version)
+	case err != nil:
+		return l, fmt.Errorf("it is corrupt: %w", err)
+	case l.Version < 1:
+		return l, errors.New("it is corrupt: it has no version")
+	}
+	return l, nil
+}

@@ -1,0 +1,126 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/addonmanager/addon-manager/internal/catalog"
+	"github.com/addonmanager/addon-manager/internal/kube"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// Labels that name the set on its own ConfigMaps.
+const (
+	LedgerLabel = object.Prefix + "ledger-of"
+	StatusLabel = object.Prefix + "status-of"
+)
+
+const (
+	dataKey          = "ledger.json"
+	defaultNamespace = "kube-system"
+)
+
+// Home is where a set keeps its ledger, status and Lease.
+type Home struct {
+	Namespace, Set string
+}
+
+// CheckSetName refuses a name that cannot go into a label and the names of the set's objects.
+func CheckSetName(set string) error {
+	// The status of the set "a-state" would have the name of the ledger of the set "a".
+	if len(validation.IsDNS1123Label(set)) > 0 || strings.HasSuffix(set, "-state") {
+		return fmt.Errorf("the set name %q must be at most 63 lower-case letters, digits and inner dashes, and not end in -state", set)
+	}
+	return nil
+}
+
+// Name is that of the status ConfigMap and of the Lease.
+func (h Home) Name() string { return "addon-manager-" + h.Set }
+
+// LedgerKey identifies the ledger's ConfigMap.
+func (h Home) LedgerKey() object.Key {
+	return object.Key{Kind: object.ConfigMap, Namespace: h.Namespace, Name: h.Name() + "-state"}
+}
+
+// Stored is a ledger as it was found.
+type Stored struct {
+	Ledger
+	// ConfigMap is nil when there is none.
+	ConfigMap *object.Object
+	// Unreadable says why the ledger cannot be trusted. Such a ledger is never overwritten.
+	Unreadable error
+}
+
+// From decodes a ledger's ConfigMap, which may be nil.
+func From(configMap *object.Object) Stored {
+	stored := Stored{ConfigMap: configMap}
+	if configMap != nil {
+		stored.Ledger, stored.Unreadable = Decode(tree.String(configMap.Tree(), "data", dataKey))
+	}
+	return stored
+}
+
+// Locate finds a set's home: the given namespace, else kube-system, else, for a user who may
+// not read there, the fallback. It returns the ledger too.
+func Locate(ctx context.Context, client *kube.Client, set, namespace, fallback string) (Home, Stored, error) {
+	home := Home{Namespace: namespace, Set: set}
+	if namespace == "" {
+		home.Namespace = defaultNamespace
+	}
+	stored, err := home.Load(ctx, client)
+	if err == nil && namespace == "" && apierrors.IsForbidden(stored.Unreadable) {
+		narrow := Home{Namespace: fallback, Set: set}
+		if there, err := narrow.Load(ctx, client); err != nil || !apierrors.IsForbidden(there.Unreadable) {
+			return narrow, there, err
+		}
+	}
+	return home, stored, err
+}
+
+// Load reads the ledger. A refusal is an unreadable ledger, not an error.
+func (h Home) Load(ctx context.Context, client *kube.Client) (Stored, error) {
+	configMap, err := client.Get(ctx, catalog.ConfigMaps, h.Namespace, h.LedgerKey().Name)
+	if apierrors.IsForbidden(err) {
+		return Stored{Unreadable: err}, nil
+	}
+	return From(configMap), err
+}
+
+// Save replaces exactly the stored version, and fails with a conflict if another came between.
+func (h Home) Save(ctx context.Context, client *kube.Client, stored Stored, next Ledger) (Stored, error) {
+	if stored.Unreadable != nil {
+		return stored, fmt.Errorf("the ledger %s cannot be read: %w", h.LedgerKey(), stored.Unreadable)
+	}
+	saved, err := client.SaveConfigMap(ctx, stored.ConfigMap, h.LedgerKey(), tree.Map{LedgerLabel: h.Set}, dataKey, next.Encode())
+	if err != nil {
+		return stored, err
+	}
+	return Stored{Ledger: next, ConfigMap: saved}, nil
+}
+
+// Update loads, edits and saves, again and again while others write too.
+func (h Home) Update(ctx context.Context, client *kube.Client, edit func(*Ledger) error) error {
+	backoff := retry.DefaultRetry
+	backoff.Steps, backoff.Jitter = 30, 2
+	return retry.OnError(backoff, IsRace, func() error {
+		stored, err := h.Load(ctx, client)
+		if err != nil {
+			return err
+		}
+		before, next := stored.Encode(), stored.Ledger
+		if err := edit(&next); err != nil || stored.Unreadable == nil && next.Encode() == before {
+			return err
+		}
+		_, err = h.Save(ctx, client, stored, next)
+		return err
+	})
+}
+
+// IsRace reports whether a save failed because someone else wrote first.
+func IsRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }

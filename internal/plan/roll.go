@@ -1,0 +1,47 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/addonmanager/addon-manager/internal/health"
+	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/report"
+)
+
+// planRolls replaces the outdated pods of the OnDelete DaemonSets that ask for it.
+func (p *planner) planRolls() {
+	if !p.Prune || p.LedgerFault != "" {
+		return
+	}
+	for _, it := range p.items {
+		if it.Kind == object.DaemonSet && it.Is(object.RollAnnotation) && it.managed && it.current && !it.addon.paused &&
+			it.live.Workload.OnDelete && !merge.InHandover(it.live) && it.health.Observed && it.health.Updated < it.health.Wanted {
+			p.roll(it)
+		}
+	}
+}
+
+func (p *planner) roll(it *item) {
+	known := p.inspect(it.live)
+	pods := p.Evidence.Pods(it.live)
+	outdated := health.Outdated(it.live, pods)
+	whole := known && p.Evidence.HasEveryPod(it.live)
+	if whole && len(outdated) == 0 {
+		return
+	}
+	progress := fmt.Sprintf("rolling, %d/%d updated (OnDelete)", it.health.Updated, it.health.Wanted)
+	if !it.health.Healthy {
+		progress += "; " + it.health.Message
+	}
+	it.health.Healthy, it.health.Message = false, progress
+	replacementUnready := slices.ContainsFunc(pods, func(pod *object.Object) bool {
+		return pod.Deleting || !pod.Health.Healthy && !slices.Contains(outdated, pod)
+	})
+	if whole && !replacementUnready {
+		pod := outdated[0]
+		reason := fmt.Sprintf("on %s it runs an old template of %s", pod.Placement.Node, it.Key)
+		p.act(DeletePod, report.Roll, pod, it.From.Addon, reason).Confirm = []object.Key{it.Key}
+	}
+}
