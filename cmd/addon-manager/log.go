@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/report"
+)
+
+// textHandler writes a record as a sentence: time, message, object, reason, then any other attributes.
+type textHandler struct {
+	out        io.Writer
+	writing    *sync.Mutex
+	attributes []slog.Attr
+}
+
+func newTextHandler(out io.Writer) textHandler { return textHandler{out: out, writing: &sync.Mutex{}} }
+
+func (textHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+
+func (h textHandler) WithAttrs(attributes []slog.Attr) slog.Handler {
+	h.attributes = slices.Concat(h.attributes, attributes)
+	return h
+}
+
+func (h textHandler) WithGroup(string) slog.Handler { return h }
+
+func (h textHandler) Handle(_ context.Context, record slog.Record) error {
+	line := record.Time.UTC().Format(time.RFC3339) + " " + (record.Level.String() + " ")[:5] + " " + record.Message
+	record.AddAttrs(h.attributes...)
+	for attribute := range record.Attrs {
+		switch value := attribute.Value.String(); attribute.Key {
+		case "object":
+			line += " " + value
+		case "reason", "error", "warning":
+			line += ": " + value
+		default:
+			if value != "" {
+				line += " [" + attribute.Key + " " + value + "]"
+			}
+		}
+	}
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	_, err := io.WriteString(h.out, report.Printable(line)+"\n")
+	return err
+}

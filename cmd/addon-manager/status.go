@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/addonmanager/addon-manager/internal/kube"
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/operate"
+	"github.com/addonmanager/addon-manager/internal/publish"
+	"github.com/addonmanager/addon-manager/internal/report"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show what the last run or sync published",
+		Example: `  addon-manager status
+  addon-manager status --set mine --watch`,
+		Args: cobra.NoArgs,
+	}
+	watch := command.Flags().BoolP("watch", "w", false, "Print the status again whenever it changes")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx := command.Context()
+		client, err := a.client()
+		if err != nil {
+			return err
+		}
+		home, _, err := ledger.Locate(ctx, client, a.set, a.stateNamespace, a.namespace())
+		if err != nil {
+			return err
+		}
+		status, err := publish.ReadStatus(ctx, client, home)
+		switch {
+		case errors.Is(err, publish.ErrNoStatus):
+			return fmt.Errorf("%w: %w", err, operate.UnknownSet(ctx, client, home))
+		case err != nil:
+			return err
+		case *watch:
+			return a.watchStatus(ctx, client, home)
+		case a.wantsJSON():
+			return printJSON(status)
+		}
+		printerFor(os.Stdout).Status(status, time.Now())
+		return nil
+	}
+	return command
+}
+
+func (a *app) watchStatus(ctx context.Context, client *kube.Client, home ledger.Home) error {
+	out := printerFor(os.Stdout)
+	return publish.WatchStatus(ctx, client, home, func(status report.Report) error {
+		if a.wantsJSON() {
+			return printJSONLine(status)
+		}
+		out.Status(status, time.Now())
+		out.Text("")
+		return nil
+	})
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/addonmanager/addon-manager/internal/catalog"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/validate"
+)
+
+var kubeVersion = regexp.MustCompile(`^v?1\.(\d{1,3})(\.\d+.*)?$`)
+
+func (a *app) validateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "validate [DIR]",
+		Short: "Check the files, with no cluster",
+		Example: `  addon-manager validate --strict --kube-version 1.34 ./addons
+
+  # Before merging: what will this change add, change and prune?
+  addon-manager validate --previous ./old/addons ./addons`,
+	}
+	s := newSettings(command)
+	flags := command.Flags()
+	strict := flags.Bool("strict", false, "Fail on warnings too")
+	previous := flags.String("previous", "", "Say what changes from this older directory")
+	version := flags.String("kube-version", fmt.Sprintf("1.%d", catalog.NewestMinor), "Warn of API versions that this Kubernetes has removed")
+
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		o, err := s.resolve(a, args)
+		if err != nil {
+			return err
+		}
+		parts := kubeVersion.FindStringSubmatch(*version)
+		if parts == nil {
+			return usagef("--kube-version must be like 1.34, not %q", *version)
+		}
+		minor, _ := strconv.Atoi(parts[1])
+		result := validate.Check(validate.Options{
+			Settings:  plan.Settings{Set: o.Set, Prune: o.Prune.Enabled, AllowEmpty: o.Prune.AllowEmpty, LimitPercent: o.Prune.LimitPercent},
+			Directory: o.Directory, Previous: *previous, Namespace: o.Namespace, KubeMinor: minor, Whitelist: o.Prune.Whitelist,
+		})
+		if !a.wantsJSON() {
+			printValidation(printerFor(os.Stdout), result)
+		} else if err := printJSON(result); err != nil {
+			return err
+		}
+		switch {
+		case len(result.Failures) > 0:
+			return fmt.Errorf("not valid: %s", report.Count(len(result.Failures), "error"))
+		case *strict && len(result.Warnings) > 0:
+			return fmt.Errorf("not valid under --strict: %s", report.Count(len(result.Warnings), "warning"))
+		}
+		return nil
+	}
+	return command
+}
+
+func printValidation(out report.Printer, r validate.Result) {
+	if r.Previous != nil {
+		printComparison(out, r.Previous)
+	}
+	out.Problems("warning", r.Warnings)
+	out.Problems("error", r.Failures)
+	out.Text(fmt.Sprintf("%s in %s: %s, %s.", report.Count(r.Objects, "object"), report.Count(r.Addons, "addon"),
+		report.Count(len(r.Failures), "error"), report.Count(len(r.Warnings), "warning")))
+}
+
+func printComparison(out report.Printer, c *validate.Comparison) {
+	for _, added := range c.Added {
+		out.Line("add", added.Object.String())
+	}
+	for _, changed := range c.Changed {
+		text := changed.Object.String()
+		if fields := strings.Join(changed.Immutable, ", "); changed.Recreated {
+			text += ": " + fields + " is immutable, so the object is deleted and created"
+		} else if fields != "" {
+			text += ": " + fields + " is immutable, so the server will refuse it; see " + object.RecreateAnnotation
+		}
+		out.Line("change", text)
+	}
+	for _, handover := range c.Handovers {
+		out.Line("handover", fmt.Sprintf("%s to %s: host port %s, node by node", handover.From, handover.To, handover.Port))
+	}
+	for _, removed := range c.Removed {
+		successors := []string{"none"}
+		for i, successor := range removed.Successors {
+			successors = append(successors[:i], successor.String())
+		}
+		text := fmt.Sprintf("%s: successor: %s", removed.Object, strings.Join(successors, ", "))
+		if removed.Pruned {
+			out.Line("prune", text)
+		} else {
+			out.Line("keep", text+"; "+report.Hold(report.Stale{Rule: removed.Rule, Reason: removed.Reason}, time.Time{}))
+		}
+	}
+}

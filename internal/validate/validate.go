@@ -1,0 +1,140 @@
+// Package validate checks a directory with no cluster.
+package validate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/addonmanager/addon-manager/internal/catalog"
+	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// Options say what to check, and for which cluster.
+type Options struct {
+	plan.Settings
+	Directory string
+	// Previous, if set, is the directory before a change.
+	Previous  string
+	Namespace string
+	// KubeMinor is the x of Kubernetes 1.x.
+	KubeMinor int
+	Whitelist []string
+}
+
+// Result is what was found.
+type Result struct {
+	Version  int              `json:"version"`
+	Addons   int              `json:"addons"`
+	Objects  int              `json:"objects"`
+	Failures []report.Problem `json:"failures"`
+	Warnings []report.Problem `json:"warnings"`
+	// Previous is set when there is a previous directory.
+	Previous *Comparison `json:"previous,omitempty"`
+}
+
+// Check reads the directory and reports everything that is wrong with it.
+func Check(o Options) Result {
+	desired, served := load(o.Directory, o)
+	r := Result{Version: report.Version, Addons: len(desired.Addons), Objects: len(desired.Entries), Failures: []report.Problem{}, Warnings: []report.Problem{}}
+	for _, problem := range desired.Directory.Problems {
+		r.fail(problem, object.Key{})
+	}
+	for _, blank := range desired.Directory.Blank {
+		r.warn(blank, object.Key{}, "the file is blank, which keeps whatever came from it from being pruned")
+	}
+	if len(desired.Entries) == 0 && len(r.Failures) == 0 && !o.AllowEmpty {
+		r.warn(manifest.Origin{}, object.Key{}, "the directory names no object")
+	}
+	for _, addon := range desired.Addons {
+		if addon.Fault != nil {
+			r.fail(*addon.Fault, object.Key{})
+		}
+	}
+	for _, e := range desired.Entries {
+		r.checkEntry(e, served, o.KubeMinor)
+		if namespace := blockedNamespace(e, desired); namespace != "" {
+			r.warn(e.From, e.Key, fmt.Sprintf("a fail-closed webhook for pods covers %s, which this directory uses: with no pod behind it yet, it can block a first boot", namespace))
+		}
+	}
+	if o.Previous != "" {
+		r.compare(desired, o)
+	}
+	return r
+}
+
+func (r *Result) fail(problem manifest.Problem, key object.Key) {
+	r.Failures = append(r.Failures, plan.ProblemAt(problem, key))
+}
+
+func (r *Result) warn(at manifest.Origin, key object.Key, message string) {
+	r.Warnings = append(r.Warnings, plan.ProblemAt(manifest.Problem{Origin: at, Message: message}, key))
+}
+
+// load takes a kind from outside Kubernetes on trust, unless the directory defines it.
+func load(root string, o Options) (*manifest.Desired, *catalog.Catalog) {
+	dir := manifest.NewReader(root, "").Read()
+	var custom []catalog.Resource
+	defined := map[object.Kind]bool{}
+	for _, m := range dir.Manifests {
+		if m.Kind != object.CRD {
+			continue
+		}
+		crd := m.Tree()
+		defined[m.Defines] = true
+		for _, version := range append(tree.ListAt(crd, "spec", "versions"), tree.Map{"name": tree.String(crd, "spec", "version")}) {
+			if tree.Get(version, "served") != false {
+				custom = append(custom, catalog.Resource{Kind: m.Defines, Version: tree.String(version, "name"), Namespaced: m.DefinesNamespaced, Stored: true})
+			}
+		}
+	}
+	for _, m := range dir.Manifests {
+		if group := m.Written.Group; !defined[m.Kind] && strings.Contains(group, ".") && !catalog.IsBuiltInGroup(group) {
+			if r := (catalog.Resource{Kind: m.Kind, Version: m.Version, Namespaced: true, Stored: true}); !slices.Contains(custom, r) {
+				custom = append(custom, r)
+			}
+		}
+	}
+	served := catalog.BuiltIn(o.KubeMinor, custom)
+	return (&manifest.Binder{Namespace: o.Namespace, Set: o.Set}).Bind(dir, served), served
+}
+
+func (r *Result) checkEntry(e *manifest.Entry, served *catalog.Catalog, minor int) {
+	switch removed := catalog.RemovedIn(e.Written); {
+	case e.Unserved && removed != 0 && removed <= minor:
+		instead := "it has no replacement"
+		if replacement, found := served.Preferred(e.Kind); found {
+			instead = "use " + replacement.GVK().GroupVersion().String()
+		}
+		r.warn(e.From, e.Key, fmt.Sprintf("Kubernetes 1.%d removed %s from %s; %s", removed, e.Kind.Kind, e.Written.GroupVersion(), instead))
+		if e.Invalid != nil {
+			r.fail(*e.Invalid, e.Key)
+		}
+	case e.Fault != nil:
+		r.fail(*e.Fault, e.Key)
+	}
+	if e.UnknownField != nil {
+		r.fail(*e.UnknownField, e.Key)
+	}
+	if e.Skipped != "" {
+		r.warn(e.From, e.Key, e.Skipped)
+	}
+	for _, key := range slices.Sorted(maps.Keys(e.Labels)) {
+		if strings.HasPrefix(key, object.Prefix) {
+			r.warn(e.From, e.Key, fmt.Sprintf("unknown label %s; our settings are annotations", key))
+		}
+	}
+	switches := []string{object.PruneAnnotation, object.PausedAnnotation, object.RecreateAnnotation, object.RollAnnotation}
+	for _, key := range slices.Sorted(maps.Keys(e.Annotations)) {
+		if value := e.Annotations[key]; slices.Contains(switches, key) && value != "true" && value != "false" {
+			r.warn(e.From, e.Key, key+` must be "true" or "false"`)
+		} else if strings.HasPrefix(key, object.Prefix) && !slices.Contains(object.UserAnnotations, key) {
+			r.warn(e.From, e.Key, fmt.Sprintf("unknown annotation %s; known: %s", key, strings.Join(object.UserAnnotations, ", ")))
+		}
+	}
+}
