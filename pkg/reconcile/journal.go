@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/addonmanager/addon-manager/internal/report"
 )
@@ -53,7 +54,7 @@ func (j *journal) standing(r Report) {
 	}
 	for _, s := range r.Stale {
 		say(slog.LevelInfo, fmt.Sprint(s.Object, s.Rule), "stale",
-			slog.String("object", s.Object.String()), slog.String("reason", report.Hold(s, r.Time)))
+			slog.String("object", s.Object.String()), slog.String("reason", report.Hold(s, time.Now())))
 	}
 	for _, pause := range r.Pauses {
 		say(slog.LevelInfo, fmt.Sprint(pause), "paused", slog.String("reason", report.DescribePause(pause)))
