@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/addonmanager/addon-manager/internal/apply"
 	"github.com/addonmanager/addon-manager/internal/kube"
@@ -18,11 +17,9 @@ import (
 
 const (
 	// maxRounds ends a pass in a cluster that never holds still, so that it is published.
-	maxRounds   = 40
-	maxAttempts = 3
-	// establishTimeout allows for a cluster with several API servers, which takes 5 s.
-	establishTimeout = 20 * time.Second
-	leftoverDelay    = 100 * time.Millisecond
+	maxRounds     = 40
+	maxAttempts   = 3
+	leftoverDelay = 100 * time.Millisecond
 )
 
 // pass is rounds of planning and writing, until a plan has nothing left to do.
@@ -215,43 +212,4 @@ func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
 		r.awaitDefinitions(ctx, definitions)
 	}
 	return ctx.Err()
-}
-
-// awaitDefinitions returns when the CRDs are Established and the kinds that manifests need are
-// discovered. One that is not in time shows as unhealthy in the next plan.
-func (r *pass) awaitDefinitions(ctx context.Context, definitions []*plan.Action) {
-	ctx, cancel := context.WithTimeout(ctx, establishTimeout)
-	defer cancel()
-	poll := func(ctx context.Context, done wait.ConditionWithContextFunc) {
-		backoff := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.2, Steps: 100, Cap: time.Second}
-		_ = backoff.DelayFunc().Until(ctx, true, true, done)
-	}
-	var waits errgroup.Group
-	for _, action := range definitions {
-		waits.Go(func() error {
-			poll(ctx, func(ctx context.Context) (bool, error) {
-				crd := r.view.Objects.Get(action.Key)
-				if crd != nil && !crd.Health.Healthy {
-					crd, _ = r.view.Objects.Refresh(ctx, action.Entry.Resource, action.Key)
-				}
-				return crd == nil || crd.Health.Healthy || crd.Health.Failed, nil
-			})
-			return nil
-		})
-	}
-	_ = waits.Wait()
-
-	const discoveryLag = 3 * time.Second
-	ctx, cancel = context.WithTimeout(ctx, discoveryLag)
-	defer cancel()
-	poll(ctx, func(ctx context.Context) (bool, error) {
-		err := r.discover(ctx)
-		for _, entry := range r.binder.Bind(r.dir, r.catalog).Entries {
-			if entry.Unserved && slices.ContainsFunc(definitions, func(a *plan.Action) bool { return a.Entry.Defines == entry.Kind }) {
-				return false, nil
-			}
-		}
-		return err == nil, nil
-	})
-	r.rediscoverIn = 0
 }

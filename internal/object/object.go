@@ -41,9 +41,10 @@ type Object struct {
 	Subjects []Key
 	// Target is what an autoscaler scales, a binding grants or an event is about.
 	Target Key
-	// Defines is the kind that a CRD defines.
+	// Defines is the kind that a CRD defines, with its scope and served versions.
 	Defines           Kind
 	DefinesNamespaced bool
+	DefinesVersions   []string
 	// Health is known for live objects only.
 	Health Health
 	// Placement is known for live pods only.
@@ -203,9 +204,18 @@ func (o *Object) readReferences(h *header) {
 			Names struct {
 				Kind string `json:"kind"`
 			} `json:"names"`
+			Versions []struct {
+				Name   string `json:"name"`
+				Served bool   `json:"served"`
+			} `json:"versions"`
 		}
 		_ = Unmarshal(h.Spec, &spec)
 		o.Defines, o.DefinesNamespaced = Kind{Group: spec.Group, Kind: spec.Names.Kind}, spec.Scope != "Cluster"
+		for _, version := range spec.Versions {
+			if version.Served {
+				o.DefinesVersions = append(o.DefinesVersions, version.Name)
+			}
+		}
 	case Service:
 	default:
 		o.Workload = readWorkload(o, h.Spec)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -109,14 +110,14 @@ func (p *planner) admissible(it *item) bool {
 // awaitsDefinition is true while the directory's own CRD for the kind is not yet in force.
 func (p *planner) awaitsDefinition(it *item) bool {
 	definition := p.Desired.Defined[it.Kind]
-	if definition == nil || !definition.Usable() || it.Invalid != nil {
+	if definition == nil || !definition.Usable() || it.Invalid != nil || !slices.Contains(definition.DefinesVersions, it.Version) {
 		return false
 	}
 	if setback, failed := p.Setbacks[definition.Key]; failed && setback.Digest == definition.Digest {
 		return false
 	}
 	live := p.Live[definition.Key]
-	return live == nil || !live.Health.Healthy || definition.Mode == object.Reconcile && live.AppliedDigest != definition.Digest
+	return live == nil || !live.Health.Healthy && !live.Health.Failed || definition.Mode == object.Reconcile && live.AppliedDigest != definition.Digest
 }
 
 func (it *item) do(operation Operation, verb report.Verb, intent merge.Intent, reason string) {

@@ -12,7 +12,6 @@ import (
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/report"
-	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
 // Options say what to check, and for which cluster.
@@ -82,15 +81,9 @@ func load(root string, o Options) (*manifest.Desired, *catalog.Catalog) {
 	var custom []catalog.Resource
 	defined := map[object.Kind]bool{}
 	for _, m := range dir.Manifests {
-		if m.Kind != object.CRD {
-			continue
-		}
-		crd := m.Tree()
-		defined[m.Defines] = true
-		for _, version := range append(tree.ListAt(crd, "spec", "versions"), tree.Map{"name": tree.String(crd, "spec", "version")}) {
-			if tree.Get(version, "served") != false {
-				custom = append(custom, catalog.Resource{Kind: m.Defines, Version: tree.String(version, "name"), Namespaced: m.DefinesNamespaced, Stored: true})
-			}
+		for _, version := range m.DefinesVersions {
+			defined[m.Defines] = true
+			custom = append(custom, catalog.Resource{Kind: m.Defines, Version: version, Namespaced: m.DefinesNamespaced, Stored: true})
 		}
 	}
 	for _, m := range dir.Manifests {

@@ -12,6 +12,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/elect"
 	"github.com/addonmanager/addon-manager/internal/engine"
 	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/manifest"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/report"
 )
@@ -134,6 +135,11 @@ func (s *syncing) finish(ctx context.Context, e *engine.Engine, p *plan.Plan) (R
 				Addon: waiting.Addon, Object: waiting.Object,
 				Message: fmt.Sprintf("timed out after %s: %s", s.options.HealthTimeout, waiting.For),
 			})
+		}
+	}
+	for _, left := range p.Actions {
+		if s.until == WaitNone && left.Entry != nil {
+			s.outcome.Failures = append(s.outcome.Failures, plan.ProblemAt(manifest.Problem{Origin: left.Entry.From, Message: "not applied in one pass: " + left.Reason}, left.Key))
 		}
 	}
 	s.outcome.Waiting = nil

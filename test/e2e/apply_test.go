@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/addonmanager/addon-manager/test/internal/cluster"
+)
+
+// step syncs one version of a file, and checks that another sync would leave it at that.
+func (w *world) step(documents ...string) {
+	w.t.Helper()
+	w.write("app.yaml", documents...)
+	w.sync()
+	w.quiet()
+}
+
+func TestObjectTooLargeForTheAnnotation(t *testing.T) {
+	w := newWorld(t)
+	const lastApplied = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration"
+	large := strings.Repeat("x", 300<<10)
+	version := func(value, extra string) {
+		w.step(configMap("big", value, "data: {"+extra+": here}", labelled("app.kubernetes.io/managed-by", "Helm")), configMap("stays", "one"))
+		equal(w, "whether it has the annotation", w.field("ConfigMap/big", lastApplied) != "", value != large)
+		w.has("ConfigMap/big", "/data", fmt.Sprintf(`{%q:"here","key":%q}`, extra, value))
+	}
+	version("small", "a")
+	version(large, "b")
+	version(large, "c")
+	version("small", "d")
+	version("small", "e")
+	w.delete("ConfigMap/big")
+	version(large, "f")
+	version(large, "g")
+
+	w.patch("ConfigMap/big", `data: {g: tampered}`)
+	w.sync()
+	w.has("ConfigMap/big", "/data/g", "here")
+	w.write("app.yaml", configMap("stays", "one"))
+	w.sync("--prune-whitelist=all")
+	w.absent("ConfigMap/big")
+}
+
+func TestListsWhoseMergeKeyIsAmbiguous(t *testing.T) {
+	w := newWorld(t)
+	version := func(env string, protocols ...string) {
+		var servicePorts, containerPorts []string
+		for _, protocol := range protocols {
+			servicePorts = append(servicePorts, fmt.Sprintf(`{"name":%q,"port":53,"protocol":%q,"targetPort":53}`, strings.ToLower(protocol), protocol))
+			containerPorts = append(containerPorts, fmt.Sprintf(`{"containerPort":53,"protocol":%q}`, protocol))
+		}
+		list := func(items []string) string { return "[" + strings.Join(items, ",") + "]" }
+		w.step(service("dns", "spec: {ports: "+list(servicePorts)+"}"), idle("dns", container("image: app, env: "+env+", ports: "+list(containerPorts))))
+		w.has("Service/dns", "/spec/ports", list(servicePorts))
+		w.has("Deployment/dns", "/spec/template/spec/containers/0/ports", list(containerPorts))
+		w.has("Deployment/dns", "/spec/template/spec/containers/0/env", env)
+	}
+	version(`[{"name":"A","value":"1"},{"name":"B","value":"2"},{"name":"A","value":"3"}]`, "UDP")
+	version(`[{"name":"A","value":"1"},{"name":"B","value":"2"}]`, "UDP", "TCP")
+	version(`[{"name":"B","value":"2"},{"name":"A","value":"1"}]`, "TCP")
+}
+
+func TestSecretWithStringData(t *testing.T) {
+	w := newWorld(t)
+	w.step(manifest("v1", "Secret", "s", `{stringData: {a: one, b: two}, data: {c: dGhyZWU=}}`))
+	w.step(manifest("v1", "Secret", "s", `stringData: {a: one}`))
+	w.has("Secret/s", "/data", `{"a":"b25l"}`)
+}
+
+func TestSecretValuesNeverShow(t *testing.T) {
+	w := newWorld(t)
+	var shown strings.Builder
+	secret := func(value string, edits ...string) {
+		w.write("s.yaml", manifest("v1", "Secret", "s", append(edits, "stringData: {key: "+value+"}")...))
+	}
+	secret("hunter2-first")
+	shown.WriteString(w.exits(0, "plan") + w.sync())
+	secret("hunter2-second")
+	w.mentions(w.exits(0, "plan"), "key: (hidden, changed)")
+	shown.WriteString(w.exits(0, "plan") + w.exits(0, "plan", "-o", "json"))
+	for _, rejected := range []string{`type: example.com/other`, `immutible: true`, labelled("bad", "not a label"), `data: {bad: "hunter2-third!"}`} {
+		secret("hunter2-second", rejected)
+		shown.WriteString(w.syncFails() + w.exits(0, "status"))
+	}
+	w.write("s.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  key: *hunter2-fourth\n")
+	shown.WriteString(w.exits(1, "validate") + w.syncFails() + strings.Join(w.events("Failed", "NS"), "") + w.field(w.ledgerRef(), "/data"))
+	w.mentions(shown.String(), "type is immutable", "metadata.labels", "s.yaml:5")
+	w.omits(shown.String(), "hunter2", base64.StdEncoding.EncodeToString([]byte("hunter")))
+}
+
+func TestFieldsThatBelongToControllers(t *testing.T) {
+	w := newWorld(t)
+	role := func(name, edit string) string {
+		return manifest("rbac.authorization.k8s.io/v1", "ClusterRole", name, edit)
+	}
+	webhook := func(bundle string) string {
+		return fmt.Sprintf(`webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {caBundle: %q, service: {name: a, namespace: NS}}}]`, bundle)
+	}
+	version := func(note, placeholder string) {
+		w.write("app.yaml",
+			role("NS-part", `{metadata: {labels: {part: NS}}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`),
+			role("NS", `{metadata: {annotations: {note: `+note+`}}, rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: NS}}]}}`),
+			manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "NS", webhook(placeholder), annotated("note", note)),
+			deployment("scaled", replicas(1), annotated("note", note)))
+		w.sync()
+	}
+	version("one", "Cg==")
+	w.awaitField("ClusterRole/NS", "/rules/0/verbs", `["get"]`)
+	filled := base64.StdEncoding.EncodeToString(w.cluster.Config.CAData)
+	w.patch("ValidatingWebhookConfiguration/NS", strings.Replace(webhook("FILLED"), "FILLED", verbatim(filled), 1))
+	w.create(manifest("autoscaling/v2", "HorizontalPodAutoscaler", "theirs", `spec: {minReplicas: 3, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: scaled}}`))
+	w.patch("Deployment/scaled", replicas(3), "scale")
+	equal(w, "repairs", len(w.report(0, "sync").Changes), 0)
+
+	for _, placeholder := range []string{"Cg==", "", "${CA}"} {
+		version("with-"+fmt.Sprint(len(placeholder)), placeholder)
+		w.has("ClusterRole/NS", "/rules/0/verbs", `["get"]`)
+		w.has("Deployment/scaled", "/spec/replicas", "3")
+		equal(w, "the caBundle", w.field("ValidatingWebhookConfiguration/NS", "/webhooks/0/clientConfig/caBundle"), filled)
+	}
+	w.quiet()
+}
+
+func TestNormalFormsAreWrittenOnce(t *testing.T) {
+	w := newWorld(t)
+	w.create(idle("export"), service("export"))
+	w.awaitField("Deployment/export", "/status/observedGeneration", "1")
+	export := w.kubectl("get", "deployment/export", "service/export", "-o", "yaml")
+	w.delete("Deployment/export")
+	w.delete("Service/export")
+	w.step(export,
+		idle("odd", `{metadata: {creationTimestamp: null, labels: {}, annotations: null}, spec: {strategy: {}, template: {metadata: {creationTimestamp: null}}}, status: {replicas: 9}}`,
+			podSpec("volumes: [], nodeSelector: {}, hostNetwork: false, affinity: null"),
+			container(`image: app, args: [], imagePullPolicy: "", env: [{name: A, value: ""}], resources: {limits: {cpu: 0.5, memory: 1024Mi}, requests: {cpu: 0.0001}}`)),
+		service("odd", `spec: {clusterIP: "", ports: [{port: 80, targetPort: 0, nodePort: null}]}`),
+		manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "odd", `{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: someone}]}`),
+		manifest("autoscaling/v1", "HorizontalPodAutoscaler", "first", `spec: {maxReplicas: 3, targetCPUUtilizationPercentage: 70, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}`),
+		manifest("autoscaling/v2", "HorizontalPodAutoscaler", "second", `spec: {maxReplicas: 3, behavior: {scaleUp: {stabilizationWindowSeconds: 7}}, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: b}}`))
+	w.has("Deployment/odd", "/spec/template/spec/containers/0/resources/limits", `{"cpu":"500m","memory":"1Gi"}`)
+	equal(w, "warnings", len(w.status().Warnings), 0)
+
+	w.patch("RoleBinding/odd", `subjects: [{kind: User, name: someone}, {kind: User, name: intruder}]`)
+	w.sync()
+	w.has("RoleBinding/odd", "/subjects/1", "")
+}
+
+func TestImmutableFields(t *testing.T) {
+	w := newWorld(t)
+	recreate := annotated("addon-manager/recreate", "true")
+	nodePort := fmt.Sprintf("type: NodePort, ports: [{port: 80, nodePort: %d}]", w.port-10000)
+	refs := []string{"Deployment/app", "RoleBinding/app", "Service/app"}
+	uids := func() (all string) {
+		for _, ref := range refs {
+			all += w.uid(ref) + " "
+		}
+		return all
+	}
+	changed := func(edits ...string) {
+		w.write("app.yaml", idle("app", append(edits, `spec: {selector: {matchLabels: {of: other}}, template: {metadata: {labels: {of: other}}}}`)...),
+			roleBinding("app", "edit", "app", edits...), service("app", append(edits, fmt.Sprintf("spec: {clusterIP: 10.96.0.%d, %s}", 20+w.port%200, nodePort))...))
+	}
+	w.step(idle("app"), roleBinding("app", "view", "app"), service("app", "spec: {"+nodePort+"}"))
+	before := uids()
+
+	changed()
+	w.mentions(w.exits(1, "plan"), "spec.selector is immutable")
+	w.mentions(w.syncFails(), "spec.selector is immutable; add the annotation addon-manager/recreate", "roleRef is immutable", "spec.clusterIPs[0] is immutable")
+	changed(recreate)
+	w.mentions(w.syncFails("--prune=false"), "--prune=false")
+	changed(recreate, labelled("bad", "not a label"))
+	w.mentions(w.syncFails(), "not recreated")
+	equal(w, "the UIDs", uids(), before)
+
+	changed(recreate)
+	w.mentions(w.exits(0, "plan"), "recreate Deployment/NS/app")
+	w.sync()
+	w.present(refs...)
+	w.omits(before, strings.Fields(uids())...)
+
+	w.create(claim("data"))
+	w.write("claim.yaml", claim("data", recreate, `spec: {accessModes: [ReadWriteMany]}`))
+	w.mentions(w.syncFails("--adopt", "--wait=false"), "a PersistentVolumeClaim is never recreated")
+	w.has("PersistentVolumeClaim/data", "/spec/accessModes/0", "ReadWriteOnce")
+}
+
+func TestJobs(t *testing.T) {
+	w := newWorld(t)
+	w.step(job("plain"))
+	first := w.uid("Job/plain")
+	w.write("app.yaml", job("plain", image(cluster.Endless)))
+	w.sync("--wait=false")
+	running := w.uid("Job/plain")
+	w.omits(first, running)
+	w.write("app.yaml", job("plain", image("three")))
+	w.mentions(w.syncFails("--wait=false"), "spec.template is immutable")
+	equal(w, "the running Job", w.uid("Job/plain"), running)
+
+	runs := func() (count int) {
+		for _, request := range w.requests() {
+			if request.Verb == "create" && request.IsWrite() && strings.Contains(request.URI, "/jobs") {
+				count++
+			}
+		}
+		return count - 2
+	}
+	selfDeleting := `spec: {ttlSecondsAfterFinished: 0, backoffLimit: 0}`
+	for i, wait := range []string{"--wait=true", "--wait=false"} {
+		w.write("app.yaml", job("once", selfDeleting, image(fmt.Sprint("v", i))))
+		w.sync(wait)
+		w.awaitAbsent("Job/once")
+		w.mentions(w.sync(), "1 of 1 addon healthy")
+		equal(w, "runs", runs(), i+1)
+	}
+	w.write("app.yaml", job("once", selfDeleting, image(cluster.Crashing)))
+	w.syncFails("--health-timeout=20s")
+	w.awaitAbsent("Job/once")
+	w.mentions(w.syncFails(), "it failed and then deleted itself")
+	equal(w, "runs", runs(), 3)
+}
+
+func TestFightWithAnotherController(t *testing.T) {
+	w := newWorld(t)
+	w.write("app.yaml", configMap("app", "ours"))
+	w.daemon()
+	for range 6 {
+		w.awaitField("ConfigMap/app", "/data/key", "ours")
+		w.patch("ConfigMap/app", `data: {key: theirs}`)
+	}
+	w.awaitStatus("in a fight: by-hand keeps changing data.key", "addon-manager/ignore")
+	w.has("ConfigMap/app", "/data/key", "theirs")
+
+	w.write("app.yaml", configMap("app", "ours", annotated("addon-manager/ignore", "/data/key"), `data: {more: one}`))
+	w.awaitSettled(1)
+	w.has("ConfigMap/app", "/data", `{"key":"theirs","more":"one"}`)
+	w.delete("ConfigMap/app")
+	w.awaitField("ConfigMap/app", "/data/key", "ours")
+}
+
+func TestWebhookWithNoPod(t *testing.T) {
+	w := newWorld(t)
+	w.write("hook.yaml", service("hook"), manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "NS", `
+webhooks:
+- {name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: hook, namespace: NS}},
+   objectSelector: {matchLabels: {hooked: NS}}, rules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [configmaps]}]}`))
+	w.write("app.yaml", configMap("needs", "one", labelled("hooked", "NS")), configMap("free", "one"))
+	w.sync("--wait=false")
+	w.eventually("the webhook is in force", func() bool {
+		w.write("app.yaml", configMap("needs", fmt.Sprint(len(w.requests())), labelled("hooked", "NS")), configMap("free", "two"))
+		return w.start("sync", "--wait=false").wait() == 1
+	})
+	w.has("ConfigMap/free", "/data/key", "two")
+	w.mentions(w.exits(0, "status"), "ConfigMap/NS/needs", "failed calling webhook")
+}
+
+func TestKustomization(t *testing.T) {
+	w := newWorld(t)
+	w.write(".base/kustomization.yaml", "resources: [app.yaml]")
+	w.write(".base/app.yaml", idle("app"))
+	w.write("app/kustomization.yaml", "resources: [../.base]\nnamePrefix: my-\nconfigMapGenerator: [{name: settings, literals: [a=1]}]")
+	w.daemon("--prune-grace=0")
+	w.awaitPresent("Deployment/my-app")
+	w.write(".base/app.yaml", idle("app", image("two")))
+	w.awaitField("Deployment/my-app", "/spec/template/spec/containers/0/image", "two")
+	check(t, os.Remove(filepath.Join(w.dir, ".base", "app.yaml")))
+	w.awaitStatus("app/kustomization.yaml", `"rule":1`)
+	w.present("Deployment/my-app")
+}

@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/test/internal/cluster"
+)
+
+// corpusVariable names a folder of published manifests, which are not ours to distribute.
+const corpusVariable = "ADDON_MANAGER_TEST_CORPUS"
+
+// corpusWorld has a cluster of its own, since real addons bring webhooks and API services.
+func corpusWorld(t *testing.T, part string, options cluster.Options) (w *world, folders []string) {
+	t.Helper()
+	if os.Getenv(corpusVariable) == "" {
+		t.Skipf("%s is not set", corpusVariable)
+	}
+	t.Parallel()
+	w = worldOn(t, private(t, options))
+	w.set, w.dir = "corpus", filepath.Join(os.Getenv(corpusVariable), part)
+	entries, err := os.ReadDir(w.dir)
+	check(t, err)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			folders = append(folders, filepath.Join(w.dir, entry.Name()))
+		}
+	}
+	equal(w, "whether the corpus is empty", len(folders) == 0, false)
+	return w, folders
+}
+
+// inventory lists every object in the cluster but those that controllers make and remove.
+func (w *world) inventory() []string {
+	kinds := "ns,crd,apiservices,clusterroles,clusterrolebindings,roles,rolebindings,sa,cm,secrets,svc,deploy,ds,sts,jobs,pdb,netpol," +
+		"sc,csidrivers,ingressclasses,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,leases"
+	return strings.Fields(w.kubectl("get", kinds, "-A", "-o", `jsonpath={range .items[*]}{.kind}/{.metadata.namespace}/{.metadata.name} {end}`))
+}
+
+// staysQuiet allows a write of the status alone, since pods are starting meanwhile.
+func (w *world) staysQuiet(flags ...string) {
+	w.t.Helper()
+	for _, write := range w.writesDuring(func() { w.sync(flags...) }) {
+		if !strings.Contains(write.URI, "/configmaps/addon-manager-"+w.set+"?") && (!strings.Contains(write.URI, "-state?") || !strings.Contains(w.field(w.ledgerRef(), "/data"), "outcome")) {
+			w.t.Fatalf("a second sync of %v wrote: %v", flags, write)
+		}
+	}
+}
+
+func TestCorpusEachAloneThenDeleted(t *testing.T) {
+	w, folders := corpusWorld(t, "current", cluster.Options{Controllers: true, Nodes: 1})
+	before := w.inventory()
+	for _, folder := range folders {
+		w.exits(0, "validate", folder)
+		w.sync("--wait=false", folder)
+		w.staysQuiet("--wait=false", folder)
+		w.omits(w.exits(0, "delete", "--yes"), "keep ")
+		w.eventually("nothing is left of "+folder, func() bool {
+			return !slices.ContainsFunc(w.inventory(), func(o string) bool { return !slices.Contains(before, o) })
+		})
+	}
+}
+
+func TestCorpusAllTogether(t *testing.T) {
+	w, folders := corpusWorld(t, "current", cluster.Options{})
+	outcome := w.report(0, syncArgs([]string{"--wait=false"})...)
+	equal(w, "the addons", len(outcome.Addons), len(folders))
+	equal(w, "the warnings", outcome.Warnings, []reconcile.Problem{})
+	w.quiet("--wait=false")
+}
+
+func TestCorpusUpgrades(t *testing.T) {
+	w, folders := corpusWorld(t, "older", cluster.Options{Controllers: true, Nodes: 2})
+	for _, older := range folders {
+		name := filepath.Base(older)
+		w.set = name
+		// The older flannel holds a kind that servers no longer have.
+		code := 0
+		if name == "flannel" {
+			code = 1
+		}
+		w.exits(code, syncArgs([]string{older})...)
+		outcome := w.report(0, syncArgs([]string{"--prune-whitelist=all", filepath.Join(older, "..", "..", "current", name)})...)
+		var left []string
+		for _, stale := range outcome.Stale {
+			left = append(left, stale.Object.Name+": "+stale.Reason)
+		}
+		var want []string
+		if name == "metallb" {
+			want = []string{"addresspools.metallb.io: left behind: CustomResourceDefinition is not on --prune-whitelist"}
+		}
+		equal(w, "what is left of "+name, left, want)
+		w.quiet("--prune-whitelist=all", outcome.Directory)
+	}
+	w.absent("DaemonSet/kube-system/kube-flannel-ds", "ConfigMap/kube-system/kube-flannel-cfg", "Secret/metallb-system/webhook-server-cert", "Service/metallb-system/webhook-service")
+	w.has("DaemonSet/kube-flannel/kube-flannel-ds", "/status/numberReady", "2")
+}
+
+func TestCorpusLabelled(t *testing.T) {
+	w, folders := corpusWorld(t, "labelled", cluster.Options{})
+	w.set = object.DefaultSet
+	equal(w, "the addons", len(w.report(0, syncArgs([]string{"--wait=false"})...).Addons), len(folders))
+	w.quiet("--wait=false")
+	w.exits(0, "plan", "--exit-code")
+}

@@ -1,0 +1,167 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/addonmanager/addon-manager/test/internal/cluster"
+)
+
+// fault may answer a request itself, or pass it on to the server.
+type fault func(w http.ResponseWriter, r *http.Request, server http.Handler)
+
+// proxy stands between the product and the API server, on loopback.
+type proxy struct {
+	w      *world
+	server *httptest.Server
+	fault  atomic.Pointer[fault]
+	// watches is write-locked while their events are held back.
+	watches sync.RWMutex
+}
+
+// behindProxy points the world's kubeconfig at a new proxy.
+func (w *world) behindProxy() *proxy {
+	w.t.Helper()
+	config := w.cluster.ConfigFor(w.name, cluster.Masters, cluster.Audited)
+	transport, err := rest.TransportFor(config)
+	check(w.t, err)
+	target, err := url.Parse(config.Host)
+	check(w.t, err)
+	forward := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	}
+	p := &proxy{w: w}
+	p.server = httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		if isWatch(r) {
+			out = gatedWriter{out, &p.watches}
+		}
+		if current := p.fault.Load(); current != nil {
+			(*current)(out, r, forward)
+		} else {
+			forward.ServeHTTP(out, r)
+		}
+	}))
+	w.t.Cleanup(func() {
+		p.server.CloseClientConnections()
+		p.server.Close()
+	})
+	check(w.t, cluster.WriteKubeconfig(w.kubeconfig, &rest.Config{Host: p.server.URL}, w.name))
+	return p
+}
+
+type gatedWriter struct {
+	http.ResponseWriter
+	gate *sync.RWMutex
+}
+
+func (g gatedWriter) Write(data []byte) (int, error) {
+	g.gate.RLock()
+	defer g.gate.RUnlock()
+	return g.ResponseWriter.Write(data)
+}
+
+func (g gatedWriter) Unwrap() http.ResponseWriter { return g.ResponseWriter }
+
+// lag holds back every watch event until the returned function is called.
+func (p *proxy) lag() func() {
+	p.watches.Lock()
+	catchUp := sync.OnceFunc(p.watches.Unlock)
+	p.w.t.Cleanup(catchUp)
+	return catchUp
+}
+
+func (p *proxy) heal() { p.fault.Store(nil) }
+
+// inject applies a fault to the next requests that match, and returns how many it has met.
+func (p *proxy) inject(times int32, matches func(*http.Request) bool, f fault) *atomic.Int32 {
+	var met atomic.Int32
+	selective := fault(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if matches(r) && met.Add(1) <= times {
+			f(w, r, server)
+		} else {
+			server.ServeHTTP(w, r)
+		}
+	})
+	p.fault.Store(&selective)
+	return &met
+}
+
+const always = 1 << 30
+
+// killAfter lets the server carry out the nth matching request, and kills the product before it
+// hears of it. It reports whether the product got that far.
+func (p *proxy) killAfter(n int32, matches func(*http.Request) bool, start func() *process) (killed bool) {
+	var seen atomic.Int32
+	reached := make(chan struct{})
+	p.inject(always, func(r *http.Request) bool { return seen.Load() >= n || matches(r) }, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		switch count := seen.Add(1); {
+		case count < n:
+			server.ServeHTTP(w, r)
+			return
+		case count == n:
+			server.ServeHTTP(httptest.NewRecorder(), r)
+			close(reached)
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		<-r.Context().Done()
+	})
+	defer p.heal()
+	product := start()
+	select {
+	case <-reached:
+		product.kill()
+		return true
+	case <-product.exited:
+		product.expect(0)
+		return false
+	}
+}
+
+func isWatch(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
+func isWrite(r *http.Request) bool { return r.Method != http.MethodGet }
+
+func isPodDeletion(r *http.Request) bool {
+	return r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/pods/")
+}
+
+func requestTo(method, path string) func(*http.Request) bool {
+	return func(r *http.Request) bool {
+		return r.Method == method && strings.Contains(r.URL.Path, path) && !isWatch(r)
+	}
+}
+
+func statusBody(code int, reason string) string {
+	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":"injected fault"}`, code, reason)
+}
+
+func refuse(code int) fault {
+	reasons := map[int]string{409: "Conflict", 410: "Expired", 429: "TooManyRequests", 500: "InternalError", 503: "ServiceUnavailable"}
+	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Content-Type", "application/json")
+		if code == http.StatusTooManyRequests {
+			w.Header().Set("Retry-After", "1")
+		}
+		w.WriteHeader(code)
+		_, _ = io.WriteString(w, statusBody(code, reasons[code]))
+	}
+}
+
+func loseReply(_ http.ResponseWriter, r *http.Request, server http.Handler) {
+	server.ServeHTTP(httptest.NewRecorder(), r)
+	panic(http.ErrAbortHandler)
+}
+
+func expireWatch(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, `{"type":"ERROR","object":`+statusBody(http.StatusGone, "Expired")+"}\n")
+}

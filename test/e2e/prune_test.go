@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestNothingIsDeletedBy(t *testing.T) {
+	names := []string{"a", "b", "c", "d", "e"}
+	for name, c := range map[string]struct {
+		accident func(*world)
+		rule     int
+		flags    []string
+		// unforeseen is true for an accident that only a write brings to light.
+		unforeseen bool
+	}{
+		"a syntax error":        {accident: func(w *world) { w.remove("a.yaml"); w.write("b.yaml", "kind: [") }, rule: 1},
+		"a misspelt kind":       {accident: func(w *world) { w.write("a.yaml", idle("a", "kind: Deploymnet")) }, rule: 1},
+		"a blank file":          {accident: func(w *world) { w.write("a.yaml") }, rule: 1},
+		"an empty directory":    {accident: func(w *world) { w.remove(""); check(w.t, os.Mkdir(w.dir, 0o755)) }, rule: 1, flags: []string{"--prune-limit=100%"}},
+		"a missing directory":   {accident: func(w *world) { w.remove("") }, rule: 1, flags: []string{"--prune-limit=100%", "--allow-empty"}},
+		"a dangling link":       {accident: func(w *world) { w.remove("a.yaml"); check(w.t, os.Symlink("gone", filepath.Join(w.dir, "a"))) }, rule: 1},
+		"an old API group":      {accident: func(w *world) { w.remove("a.yaml"); w.write("z.yaml", idle("a", "apiVersion: extensions/v1beta1")) }, rule: -1},
+		"a rejected manifest":   {accident: func(w *world) { w.write("a.yaml", idle("a", replicas(-1))) }, rule: -1, unforeseen: true},
+		"a mistyped value":      {accident: func(w *world) { w.write("a.yaml", idle("a", "metadata: {labels: {enabled: true}}")) }, rule: -1},
+		"a misspelt namespace":  {accident: func(w *world) { w.write("a.yaml", idle("other", "metadata: {namepsace: NS}")) }, rule: 1},
+		"a mass removal":        {accident: func(w *world) { w.remove("a.yaml", "b.yaml", "c.yaml", "d.yaml") }, rule: 8},
+		"a corrupt ledger":      {accident: func(w *world) { w.remove("a.yaml"); w.patch(w.ledgerRef(), `data: {ledger.json: "{oops"}`) }, rule: 1},
+		"a later ledger format": {accident: func(w *world) { w.remove("a.yaml"); w.patch(w.ledgerRef(), `data: {ledger.json: '{"version":2}'}`) }, rule: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			for _, name := range names {
+				w.write(name+".yaml", idle(name))
+			}
+			w.sync()
+			c.accident(w)
+			stored := w.field(w.ledgerRef(), "/data")
+			planCode := 1
+			if c.unforeseen {
+				planCode = 0
+			}
+			equal(w, "the rule in the plan", ruleOf(w.report(planCode, append([]string{"plan", "--prune-grace=0"}, c.flags...)...), "Deployment", "a"), c.rule)
+			equal(w, "the ledger after a plan", w.field(w.ledgerRef(), "/data"), stored)
+			equal(w, "the rule", ruleOf(w.report(1, syncArgs(c.flags)...), "Deployment", "a"), c.rule)
+			for _, name := range names {
+				w.present("Deployment/" + name)
+			}
+		})
+	}
+}
+
+func TestBlankFileHoldsOnlyItsOwnObjects(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []string{"blank", "gone", "stays"} {
+		w.write(name+".yaml", idle(name))
+	}
+	w.sync()
+	w.write("blank.yaml")
+	w.remove("gone.yaml")
+	w.syncFails()
+	w.present("Deployment/blank")
+	w.absent("Deployment/gone")
+}
+
+func TestRewriteOfTheWholeDirectory(t *testing.T) {
+	w := newWorld(t)
+	var uids []string
+	for i := range 6 {
+		w.write(fmt.Sprintf("old-%d.yaml", i), idle(fmt.Sprint("app-", i)))
+	}
+	w.daemon()
+	w.awaitSettled(6)
+	for i := range 6 {
+		uids = append(uids, w.uid(fmt.Sprint("Deployment/app-", i)))
+		w.remove(fmt.Sprintf("old-%d.yaml", i))
+	}
+	for i := range 6 {
+		w.write(fmt.Sprintf("new/%d.yaml", i), idle(fmt.Sprint("app-", i)))
+		w.awaitField(fmt.Sprint("Deployment/app-", i), "/metadata/annotations/addon-manager~1addon", "new")
+		equal(w, "the UID", w.uid(fmt.Sprint("Deployment/app-", i)), uids[i])
+	}
+	w.awaitSettled(1)
+}
+
+func TestSwitchesThatLiftRules(t *testing.T) {
+	w := newWorld(t)
+	w.write("all.yaml", idle("a"), idle("b"), idle("c"), idle("d"))
+	w.sync()
+	w.remove("all.yaml")
+	w.mentions(w.syncFails("--allow-empty"), "a mass deletion: 4 of 4")
+	w.mentions(w.sync("--allow-empty", "--prune-limit=100%", "--prune=false"), "would be pruned")
+	w.present("Deployment/a")
+	w.sync("--allow-empty", "--prune-limit=100%")
+	w.absent("Deployment/a", "Deployment/d")
+}
+
+func TestContainersStayWhileTheyHoldOthersObjects(t *testing.T) {
+	w := newWorld(t)
+	w.write("stays.yaml", configMap("stays", "one"))
+	w.write("app.yaml", manifest("v1", "Namespace", "NS-app"), widgetDefinition(""), deployment("app", inNamespace("NS-app")), service("app", inNamespace("NS-app")))
+	w.sync()
+	w.create(claim("data", inNamespace("NS-app")), widget("theirs"))
+	w.remove("app.yaml")
+
+	w.mentions(w.sync("--prune-whitelist=all", "--prune-limit=100%"), "Namespace/NS-app: left behind")
+	flags := []string{"--prune-whitelist=all,Namespace,CustomResourceDefinition", "--prune-limit=100%"}
+	w.mentions(w.sync(flags...), "Namespace/NS-app: kept: it holds PersistentVolumeClaim/NS-app/data", "kept: it holds Widget/NS/theirs")
+	w.present("Namespace/NS-app", "PersistentVolumeClaim/NS-app/data", "Widget/theirs")
+	w.absent("Deployment/NS-app/app")
+
+	w.delete("PersistentVolumeClaim/NS-app/data")
+	w.delete("Widget/theirs")
+	w.sync(flags...)
+	w.absent("Namespace/NS-app", "CustomResourceDefinition/widgets.NS.example.com")
+}
+
+func TestWhitelistEntries(t *testing.T) {
+	w := newWorld(t)
+	cronJob := manifest("batch/v1", "CronJob", "nightly", `spec: {schedule: "0 0 1 1 *", jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}}`)
+	for name, c := range map[string]struct {
+		env, flags []string
+		pruned     []string
+	}{
+		"the default":         {pruned: []string{"Deployment/app"}},
+		"a removed version":   {flags: []string{"--prune-whitelist=batch/v1beta1/CronJob,Nonsense"}, pruned: []string{"CronJob/nightly"}},
+		"the override":        {env: []string{"KUBECTL_PRUNE_WHITELIST_OVERRIDE=core/v1/ConfigMap  extensions/v1beta1/Deployment"}, pruned: []string{"ConfigMap/app", "Deployment/app"}},
+		"the extra":           {env: []string{"KUBECTL_EXTRA_PRUNE_WHITELIST=core/v1/ServiceAccount"}, pruned: []string{"ConfigMap/app", "Deployment/app", "CronJob/nightly", "ServiceAccount/app"}},
+		"both":                {env: []string{"KUBECTL_PRUNE_WHITELIST_OVERRIDE=core/v1/ConfigMap", "KUBECTL_EXTRA_PRUNE_WHITELIST=core/v1/ServiceAccount"}, pruned: []string{"ConfigMap/app", "ServiceAccount/app"}},
+		"empty variables":     {env: []string{"KUBECTL_PRUNE_WHITELIST_OVERRIDE=", "KUBECTL_EXTRA_PRUNE_WHITELIST=", "KUBECTL_OPTS=", "KUBECTL_BIN=/no/such/kubectl"}, pruned: []string{"Deployment/app"}},
+		"a flag wins over it": {env: []string{"KUBECTL_PRUNE_WHITELIST_OVERRIDE=core/v1/ConfigMap"}, flags: []string{"--prune-whitelist=CronJob.batch"}, pruned: []string{"CronJob/nightly"}},
+	} {
+		w.env = c.env
+		w.write("stays.yaml", manifest("v1", "Secret", "stays"))
+		w.write("app.yaml", configMap("app", "one"), idle("app"), cronJob, manifest("v1", "ServiceAccount", "app"))
+		w.sync()
+		w.remove("app.yaml")
+		outcome := w.report(0, syncArgs(append(c.flags, "--prune-limit=100%"))...)
+		w.absent(c.pruned...)
+		equal(w, name+": pruned and left behind", [2]int{len(outcome.Changes), len(outcome.Stale)}, [2]int{len(c.pruned), 4 - len(c.pruned)})
+		equal(w, name+": warnings", len(outcome.Warnings) == 1, name == "a removed version")
+	}
+}
