@@ -37,6 +37,7 @@ var errChanges = errors.New("there are changes")
 func main() {
 	// What client-go logs, it also returns as errors, which we report once and without secrets.
 	klog.SetLogger(logr.Discard())
+	boundGarbage()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)

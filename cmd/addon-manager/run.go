@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,9 +40,7 @@ absent API server. DIR defaults to $ADDON_PATH, else /etc/kubernetes/addons.`,
 	command.RunE = func(command *cobra.Command, args []string) error {
 		var directory string
 		reconciler, err := s.reconciler(a, args, func(o *reconcile.Options) {
-			if directory = o.Directory; a.wantsJSON() {
-				o.OnPass = printWhenNew()
-			}
+			directory, o.OnPass = o.Directory, a.afterPass()
 		})
 		if err != nil {
 			return err
@@ -88,9 +87,16 @@ func runUntilStopped(ctx context.Context, reconciler *reconcile.Reconciler) erro
 	return nil
 }
 
-func printWhenNew() func(reconcile.Report) {
+// afterPass prints each new report if JSON is wanted, and keeps the idle process small.
+func (a *app) afterPass() func(reconcile.Report) {
+	// Go would keep for minutes the memory that a burst of work has used.
+	const idleAfter = 2 * time.Second
+	shrink := time.AfterFunc(idleAfter, debug.FreeOSMemory)
 	var last reconcile.Report
 	return func(r reconcile.Report) {
+		if shrink.Reset(idleAfter); !a.wantsJSON() {
+			return
+		}
 		status := publish.Bounded(r)
 		if len(r.Changes) > 0 || !publish.Same(status, last) {
 			_ = printJSONLine(r)

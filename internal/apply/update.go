@@ -64,7 +64,13 @@ var clientSideManagers = sets.New(object.FieldManager, "kubectl-client-side-appl
 // applyOnServer first moves the fields of earlier client-side writes to our apply entry.
 // Otherwise they would keep a second owner, and stay when the manifest drops them.
 func (x Executor) applyOnServer(ctx context.Context, a *plan.Action, resource catalog.Resource, current *object.Object, options kube.WriteOptions) (*object.Object, error) {
-	upgrade, err := csaupgrade.UpgradeManagedFieldsPatch(&unstructured.Unstructured{Object: current.Tree()}, clientSideManagers, object.FieldManager)
+	whole, err := x.Client.GetWhole(ctx, resource, current.Key)
+	if err != nil {
+		return nil, err
+	}
+	// The patch is conditional on this version.
+	tree.Set(whole, current.ResourceVersion, "metadata", "resourceVersion")
+	upgrade, err := csaupgrade.UpgradeManagedFieldsPatch(&unstructured.Unstructured{Object: whole}, clientSideManagers, object.FieldManager)
 	if err != nil {
 		return nil, err
 	}

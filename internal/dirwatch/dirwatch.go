@@ -17,7 +17,7 @@ import (
 
 const (
 	// quiet is how long the files must be still. A save is several events.
-	quiet = 40 * time.Millisecond
+	quiet = 25 * time.Millisecond
 	// patience ends the wait for quiet when the files never are.
 	patience = time.Second
 	// pollInterval stands in for events when the kernel has no watches to give.
@@ -174,7 +174,7 @@ func (w *Watcher) debounce(events <-chan fsnotify.Event, failures <-chan error) 
 				continue
 			}
 		case <-failures:
-			// The queue overflowed and events were lost. Each pass reads every file, so one is enough.
+			// The queue overflowed and events were lost. Each pass looks at every file, so one is enough.
 		}
 		if due == nil {
 			first = time.Now()

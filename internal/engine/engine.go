@@ -113,6 +113,7 @@ func (e *Engine) Close() {
 func (e *Engine) Resync() {
 	e.view.Reset()
 	e.state.cache.Reset()
+	e.reader.Distrust()
 	e.catalog, e.memo = nil, &merge.Memo{}
 	clear(e.contents)
 	e.memory.expire(time.Now())

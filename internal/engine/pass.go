@@ -10,6 +10,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/apply"
 	"github.com/addonmanager/addon-manager/internal/kube"
+	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/report"
@@ -192,7 +193,7 @@ func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
 		}
 		r.memory.record(result, time.Now())
 		if result.Applied != nil {
-			r.memo.Remember(result.Intent, result.Applied, result.Comparison)
+			r.memo.Remember(merge.Pair{Intent: result.Intent, Live: result.Applied}, result.Comparison)
 		}
 		if result.Wrote || result.Err != nil {
 			r.Metrics.Action(result.Verb, result.Wrote)

@@ -133,6 +133,15 @@ func (c *Client) Get(ctx context.Context, r catalog.Resource, namespace, name st
 	return o, err
 }
 
+// GetWhole returns an object with its managedFields, which Get may leave out.
+func (c *Client) GetWhole(ctx context.Context, r catalog.Resource, key object.Key) (tree.Map, error) {
+	data, err := c.send(ctx, r, c.request(http.MethodGet, r, key.Namespace, key.Name))
+	if err != nil {
+		return nil, err
+	}
+	return tree.Decode(data)
+}
+
 // WriteOptions change how the server treats a write.
 type WriteOptions struct {
 	DryRun bool

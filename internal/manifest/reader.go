@@ -12,14 +12,15 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 
-// Reader reads one directory again and again. It reads every file each time, because
-// timestamps can lie, but parses only those whose content changed.
+// Reader reads one directory again and again. It parses only the files whose content changed.
 type Reader struct {
 	root              string
 	admissionControls string
@@ -35,6 +36,8 @@ type parsed struct {
 	manifests []*Manifest
 	problem   *Problem
 	blank     bool
+	// stamp is the inode as it was when read, if the file was old enough by then for a further write to show in it.
+	stamp *syscall.Stat_t
 	// text is held between loading and parsing.
 	text    []byte
 	objects int
@@ -109,12 +112,16 @@ func (r *Reader) parse(w *walker) (results []*parsed, refusal string) {
 		func(i int) { results[i].parse(w.sources[i]) },
 	}
 	for _, step := range steps {
-		var workers errgroup.Group
-		workers.SetLimit(runtime.GOMAXPROCS(0))
-		for i := range results {
-			workers.Go(func() error { step(i); return nil })
+		var workers sync.WaitGroup
+		var taken atomic.Int64
+		for range runtime.GOMAXPROCS(0) {
+			workers.Go(func() {
+				for i := int(taken.Add(1)) - 1; i < len(results); i = int(taken.Add(1)) - 1 {
+					step(i)
+				}
+			})
 		}
-		_ = workers.Wait()
+		workers.Wait()
 		total := 0
 		for i, result := range results {
 			if total += result.objects; total > maxObjects {
@@ -135,9 +142,12 @@ func load(s source, previous *parsed) *parsed {
 			return previous
 		}
 		data, err = build(s.path, result.inputs)
+	} else if stamp := settledStamp(s.info); previous != nil && previous.stamp != nil && stamp != nil && *previous.stamp == *stamp {
+		return previous
 	} else if data, err = readFile(s.path); err == nil {
-		result.inputs[""] = maphash.Bytes(seed, data)
+		result.inputs[""], result.stamp = maphash.Bytes(seed, data), stamp
 		if previous != nil && len(previous.inputs) == 1 && previous.inputs[""] == result.inputs[""] {
+			previous.stamp = stamp
 			return previous
 		}
 	}
@@ -153,6 +163,22 @@ func load(s source, previous *parsed) *parsed {
 	}
 	result.text, result.blank = text, len(bytes.TrimSpace(text)) == 0
 	return result
+}
+
+// settledStamp is nil for a file so new that another write might leave its times as they are.
+func settledStamp(info fs.FileInfo) *syscall.Stat_t {
+	const coarsestClock = 2 * time.Second
+	if stamp, known := info.Sys().(*syscall.Stat_t); known && time.Since(info.ModTime()) > coarsestClock {
+		return stamp
+	}
+	return nil
+}
+
+// Distrust makes the next Read look at the content of every file, whatever its inode says.
+func (r *Reader) Distrust() {
+	for _, result := range r.parsed {
+		result.stamp = nil
+	}
 }
 
 func (p *parsed) fail(s source, fault *lineError) *parsed {

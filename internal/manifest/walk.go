@@ -19,6 +19,7 @@ type source struct {
 	Origin
 	path      string
 	kustomize bool
+	info      fs.FileInfo
 }
 
 // walker lists the sources below a root, following links.
@@ -161,7 +162,7 @@ func (w *walker) file(location string, at Origin, info fs.FileInfo) {
 		return
 	}
 	w.bytes += info.Size()
-	w.sources = append(w.sources, source{Origin: at, path: location})
+	w.sources = append(w.sources, source{Origin: at, path: location, info: info})
 }
 
 var errTooLarge = fmt.Errorf("larger than %d MiB", maxFileBytes>>20)

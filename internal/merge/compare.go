@@ -29,7 +29,7 @@ type Comparison struct {
 // Fields that only the live object has are defaults or other people's, and do not count,
 // except in a list that an apply would replace whole.
 func (in Intent) Compare(live *object.Object) Comparison {
-	current := live.Tree()
+	current := live.Tree("status", "managedFields")
 	d := differFor(live.Kind)
 	d.compare(in.wanted(live, current), current, shape.Of(live.GVK()), make([]string, 0, 16), false)
 	if len(d.Fields) == 0 {
@@ -186,40 +186,6 @@ func sameScalar(want, have tree.Value, s shape.Shape) bool {
 	default:
 		return false
 	}
-}
-
-// Memo remembers comparisons from one plan to the next. Objects are never changed in place,
-// so it cannot change a result. A nil Memo remembers nothing.
-type Memo struct {
-	known map[object.Key]remembered
-}
-
-type remembered struct {
-	digest     string
-	autoscaled bool
-	live       *object.Object
-	result     Comparison
-}
-
-// Compare is Intent.Compare, remembered.
-func (m *Memo) Compare(in Intent, live *object.Object) Comparison {
-	if m == nil {
-		return in.Compare(live)
-	}
-	r, found := m.known[live.Key]
-	if !found || r.live != live || r.digest != in.Manifest.Digest || r.autoscaled != in.Autoscaled {
-		r.result = in.Compare(live)
-		m.Remember(in, live, r.result)
-	}
-	return r.result
-}
-
-// Remember stores a comparison that was made elsewhere.
-func (m *Memo) Remember(in Intent, live *object.Object, result Comparison) {
-	if m.known == nil {
-		m.known = map[object.Key]remembered{}
-	}
-	m.known[live.Key] = remembered{in.Manifest.Digest, in.Autoscaled, live, result}
 }
 
 // RevertedByKubectl lists the fields that a plain kubectl apply of the last-applied manifest would set back.

@@ -98,7 +98,7 @@ func (in Intent) mark(body tree.Map, adopted bool) {
 // Marked reports whether the live object bears exactly the marks that an apply would give it.
 func (in Intent) Marked(live *object.Object) bool {
 	from := in.Manifest.From
-	return live.Set() == in.Set && live.Addon() == from.Addon && live.Source() == from.File && !live.Is(object.IncomingMark)
+	return live.Set() == in.Set && live.Addon() == from.Addon && live.Source() == from.File && !live.Incoming()
 }
 
 var (

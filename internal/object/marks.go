@@ -69,37 +69,45 @@ const (
 	EnsureExists Mode = "EnsureExists"
 )
 
-// Mode reads the mode from the labels.
-func (o *Object) Mode() Mode {
-	if mode := o.Labels[ModeLabel]; mode != "" {
-		return Mode(mode)
-	}
-	if o.Labels[ClusterServiceLabel] == "true" {
-		return Reconcile
-	}
-	return NoMode
+// marks are read once, since each plan asks for them of every object.
+type marks struct {
+	mode               Mode
+	setLabel           string
+	set, addon, source string
+	paused, incoming   bool
 }
+
+func (o *Object) readMarks() {
+	m := &o.marks
+	if m.mode = Mode(o.Labels[ModeLabel]); m.mode == NoMode && o.Labels[ClusterServiceLabel] == "true" {
+		m.mode = Reconcile
+	}
+	m.setLabel, m.paused, m.incoming = o.Labels[SetLabel], o.Is(PausedAnnotation), o.Is(IncomingMark)
+	if m.setLabel != "" && o.Annotations[ObjectMark] == o.ID() {
+		m.set, m.addon, m.source = m.setLabel, o.Annotations[AddonMark], o.Annotations[SourceMark]
+	}
+}
+
+// Mode returns the mode that the labels give.
+func (o *Object) Mode() Mode { return o.marks.mode }
 
 // Set returns the set whose mark is on this very object, or "".
-func (o *Object) Set() string {
-	if !o.marked {
-		return ""
-	}
-	return o.Labels[SetLabel]
-}
+func (o *Object) Set() string { return o.marks.set }
+
+// LabelledSet returns the set in the label, which may have been copied from another object.
+func (o *Object) LabelledSet() string { return o.marks.setLabel }
 
 // Addon returns the addon that the object was applied for, or "".
-func (o *Object) Addon() string { return o.mark(AddonMark) }
+func (o *Object) Addon() string { return o.marks.addon }
 
 // Source returns the file that the object was applied from, or "".
-func (o *Object) Source() string { return o.mark(SourceMark) }
+func (o *Object) Source() string { return o.marks.source }
 
-func (o *Object) mark(name string) string {
-	if o.Set() == "" {
-		return ""
-	}
-	return o.Annotations[name]
-}
+// Paused reports whether the object has the paused annotation.
+func (o *Object) Paused() bool { return o.marks.paused }
+
+// Incoming reports whether another set handed the object in, and no manifest has named it since.
+func (o *Object) Incoming() bool { return o.marks.incoming }
 
 // Is reports whether a yes-or-no annotation is on.
 func (o *Object) Is(annotation string) bool { return o.Annotations[annotation] == "true" }

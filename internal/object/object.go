@@ -2,12 +2,9 @@ package object
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"strings"
 	"time"
 
-	jsoniter "github.com/json-iterator/go"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -50,7 +47,7 @@ type Object struct {
 	// Placement is known for live pods only.
 	Placement *Placement
 
-	marked bool
+	marks marks
 }
 
 // Health is what an object's own status says.
@@ -74,160 +71,12 @@ type Placement struct {
 	Parked    bool
 }
 
-// Sections are the parts of an object that Parse has found but not decoded.
-type Sections struct {
-	Spec, Status []byte
-}
-
-// fast decodes headers several times as quickly as encoding/json, mostly by skipping.
-var fast = jsoniter.Config{CaseSensitive: true}.Froze()
-
-// Unmarshal decodes part of an object into a struct. Field names match exactly.
-func Unmarshal[T any](data []byte, into *T) error {
-	if len(data) == 0 {
-		return nil
-	}
-	return fast.Unmarshal(data, into)
-}
-
-type reference struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace"`
-	Name       string `json:"name"`
-}
-
-func (r reference) key() Key {
-	kind := schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
-	return Key{Kind: Current(kind), Namespace: r.Namespace, Name: r.Name}
-}
-
-type header struct {
-	Metadata struct {
-		Name              string            `json:"name"`
-		Namespace         string            `json:"namespace"`
-		UID               string            `json:"uid"`
-		ResourceVersion   string            `json:"resourceVersion"`
-		Generation        int64             `json:"generation"`
-		CreationTimestamp string            `json:"creationTimestamp"`
-		DeletionTimestamp string            `json:"deletionTimestamp"`
-		Finalizers        []string          `json:"finalizers"`
-		Labels            map[string]string `json:"labels"`
-		Annotations       map[string]string `json:"annotations"`
-		OwnerReferences   []struct {
-			UID        string `json:"uid"`
-			Controller bool   `json:"controller"`
-		} `json:"ownerReferences"`
-	} `json:"metadata"`
-	Spec           json.RawMessage `json:"spec"`
-	Status         json.RawMessage `json:"status"`
-	Subjects       json.RawMessage `json:"subjects"`
-	RoleRef        json.RawMessage `json:"roleRef"`
-	InvolvedObject json.RawMessage `json:"involvedObject"`
-}
-
-// Parse reads the facts out of an object's JSON, which it keeps. The kind is given because
-// the items of a list do not carry theirs.
-func Parse(gvk schema.GroupVersionKind, data []byte) (*Object, Sections, error) {
-	var h header
-	if err := Unmarshal(data, &h); err != nil {
-		// The decoder's message quotes the input, which may be a Secret.
-		return nil, Sections{}, errors.New("its metadata has a value of the wrong type")
-	}
-	meta := h.Metadata
-	o := &Object{
-		Key:             Key{Kind: Current(gvk.GroupKind()), Namespace: meta.Namespace, Name: meta.Name},
-		Version:         gvk.Version,
-		JSON:            data,
-		Labels:          meta.Labels,
-		Annotations:     meta.Annotations,
-		UID:             meta.UID,
-		ResourceVersion: meta.ResourceVersion,
-		Generation:      meta.Generation,
-		Deleting:        meta.DeletionTimestamp != "",
-		Finalizers:      meta.Finalizers,
-	}
-	if meta.CreationTimestamp != "" {
-		o.Created, _ = time.Parse(time.RFC3339, meta.CreationTimestamp)
-	}
-	o.marked = o.Annotations[ObjectMark] == o.ID()
-	if applied := o.Annotations[LastAppliedAnnotation]; applied != "" {
-		o.AppliedDigest = Digest(applied)
-	} else {
-		o.AppliedDigest = o.mark(DigestMark)
-	}
-	delete(o.Annotations, LastAppliedAnnotation)
-	for _, owner := range meta.OwnerReferences {
-		if owner.Controller {
-			o.ControllerUID = owner.UID
-		}
-	}
-	o.readReferences(&h)
-	return o, Sections{Spec: h.Spec, Status: h.Status}, nil
-}
-
-// readReferences ignores decoding errors: the server judges a manifest's types.
-func (o *Object) readReferences(h *header) {
-	switch o.Kind {
-	case RoleBinding, ClusterRoleBinding:
-		var role reference
-		_ = Unmarshal(h.RoleRef, &role)
-		o.Target = Key{Kind: Kind{Group: o.Kind.Group, Kind: role.Kind}, Name: role.Name}
-		if o.Target.Kind != ClusterRole {
-			o.Target.Namespace = o.Namespace
-		}
-		var subjects []reference
-		_ = Unmarshal(h.Subjects, &subjects)
-		for _, subject := range subjects {
-			if subject.Namespace == "" {
-				subject.Namespace = o.Namespace
-			}
-			if subject.Kind == ServiceAccount.Kind {
-				o.Subjects = append(o.Subjects, subject.key())
-			}
-		}
-	case Autoscaler:
-		var spec struct {
-			Target reference `json:"scaleTargetRef"`
-		}
-		_ = Unmarshal(h.Spec, &spec)
-		spec.Target.Namespace = o.Namespace
-		o.Target = spec.Target.key()
-	case Event:
-		var about reference
-		_ = Unmarshal(h.InvolvedObject, &about)
-		o.Target = about.key()
-	case CRD:
-		var spec struct {
-			Group string `json:"group"`
-			Scope string `json:"scope"`
-			Names struct {
-				Kind string `json:"kind"`
-			} `json:"names"`
-			Versions []struct {
-				Name   string `json:"name"`
-				Served bool   `json:"served"`
-			} `json:"versions"`
-		}
-		_ = Unmarshal(h.Spec, &spec)
-		o.Defines, o.DefinesNamespaced = Kind{Group: spec.Group, Kind: spec.Names.Kind}, spec.Scope != "Cluster"
-		for _, version := range spec.Versions {
-			if version.Served {
-				o.DefinesVersions = append(o.DefinesVersions, version.Name)
-			}
-		}
-	case Service:
-	default:
-		o.Workload = readWorkload(o, h.Spec)
-	}
-}
-
 // GVK returns the kind with the version that the JSON is in.
 func (o *Object) GVK() schema.GroupVersionKind { return o.Kind.WithVersion(o.Version) }
 
-// Tree decodes the object afresh, so the caller may change the result.
-func (o *Object) Tree() tree.Map {
-	m, err := tree.Decode(o.JSON)
+// Tree decodes the object afresh, so the caller may change the result. skipped is as for tree.Decode.
+func (o *Object) Tree(skipped ...string) tree.Map {
+	m, err := tree.Decode(o.JSON, skipped...)
 	if err != nil || m == nil {
 		m = tree.Map{}
 	}

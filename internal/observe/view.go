@@ -32,8 +32,9 @@ type View struct {
 	client *kube.Client
 	set    string
 	// narrow holds the queries that are refused across all namespaces.
-	narrow  map[kube.Query]bool
-	lookups map[object.Key]lookup
+	narrow    map[kube.Query]bool
+	lookups   map[object.Key]lookup
+	hasPinned bool
 }
 
 type lookup struct {
@@ -55,6 +56,7 @@ func (v *View) Reset() {
 	v.Objects.Reset()
 	v.Pods.Reset()
 	clear(v.lookups)
+	v.hasPinned = false
 }
 
 // Scope says where to look.
@@ -109,7 +111,11 @@ func (v *View) Read(ctx context.Context, scope Scope) Sight {
 			sight.UnreadKinds[key.Kind] = kube.Plainly(err)
 		}
 	}
-	v.lookUp(ctx, scope, blind, &sight)
+	sight.Live = v.Objects.Objects()
+	// An object that was pinned may still be cached in another API version than its kind's.
+	if v.hasPinned = v.hasPinned || len(pinned) > 0; v.hasPinned || len(failed) > 0 || scope.LookUpMissing {
+		v.lookUp(ctx, scope, blind, &sight)
+	}
 	return sight
 }
 
@@ -159,7 +165,6 @@ func (v *View) queries(scope Scope) (wide, pinned []kube.Query) {
 
 // lookUp reads one by one the objects that the lists say nothing certain about.
 func (v *View) lookUp(ctx context.Context, scope Scope, blind map[object.Key]bool, sight *Sight) {
-	sight.Live = v.Objects.Objects()
 	var wanted []*manifest.Entry
 	for _, e := range scope.Desired.Entries {
 		if !e.Usable() {

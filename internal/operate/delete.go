@@ -77,9 +77,9 @@ func (u *Uninstall) keeps(ctx context.Context, o *object.Object) string {
 	switch {
 	case o.Is(object.AdoptedMark):
 		return "it was adopted"
-	case o.Is(object.IncomingMark):
+	case o.Incoming():
 		return "another set handed it in, and no manifest has named it"
-	case o.Is(object.PausedAnnotation):
+	case o.Paused():
 		return "it is paused"
 	}
 	if why := plan.Protection(o); why != "" || !plan.IsContainer(o.Kind) || o.Deleting {

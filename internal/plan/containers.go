@@ -24,7 +24,7 @@ func (c Contents) Occupants() []*object.Object {
 			o.Kind == object.ServiceAccount && o.Name == "default" ||
 			o.Kind == object.ConfigMap && o.Name == "kube-root-ca.crt" ||
 			// Endpoints are their Service's child, with no owner reference to say so.
-			o.Kind == object.Endpoints && (services[o.Name] || o.Labels["endpoints.kubernetes.io/managed-by"] != "" || o.Labels[object.SetLabel] != "" && o.Set() == "")
+			o.Kind == object.Endpoints && (services[o.Name] || o.Labels["endpoints.kubernetes.io/managed-by"] != "" || o.LabelledSet() != "" && o.Set() == "")
 	})
 	slices.SortFunc(occupants, func(a, b *object.Object) int { return a.Compare(b.Key) })
 	return occupants

@@ -131,7 +131,7 @@ func (p *planner) findTakers() []*taker {
 	// A parked giver that nothing takes from any more, or that is now to be kept, is restored.
 	for _, s := range p.stale {
 		_, paused := p.Ledger.PauseOf(s.addon)
-		frozen := paused || s.Is(object.PausedAnnotation) || s.rule == report.RuleWhole || s.Deleting
+		frozen := paused || s.Paused() || s.rule == report.RuleWhole || s.Deleting
 		if merge.InHandover(s.Object) && !frozen && s.rule != 0 && (!s.candidate || !wanted[s.Object]) {
 			takers = append(takers, &taker{live: s.Object, addon: s.addon, rivals: rivalsOf(s.Object, all)})
 		}

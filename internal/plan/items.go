@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/manifest"
 	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -41,11 +40,12 @@ type item struct {
 }
 
 func (p *planner) compareManifests() {
-	accepted := setOf(p.Ledger.Accepted)
 	autoscaled := p.autoscaled()
 	all := make([]item, 0, len(p.Desired.Entries))
-	p.items = make([]*item, 0, len(p.Desired.Entries))
+	p.items = make([]*item, 0, cap(all))
 	p.addonOf = make(map[string]*addon, len(p.Desired.Addons))
+	// applied holds the items whose manifest was the last to be applied, and pairs their objects.
+	applied, pairs := make([]*item, 0, cap(all)), make([]merge.Pair, 0, cap(all))
 	for _, desired := range p.Desired.Addons {
 		a := &addon{Addon: desired}
 		_, a.paused = p.Ledger.PauseOf(a.Name)
@@ -54,16 +54,23 @@ func (p *planner) compareManifests() {
 			all = append(all, item{Entry: entry, addon: a, live: p.Live[entry.Key]})
 			it := &all[len(all)-1]
 			p.items = append(p.items, it)
-			if !a.released && p.admissible(it) {
-				replicas := it.Workload != nil && it.Workload.HasReplicas
-				p.compare(it, merge.Intent{
-					Manifest: it.Manifest, Set: p.Set,
-					Autoscaled: autoscaled[it.Key] || replicas && p.UnreadKinds[object.Autoscaler] != nil,
-				}, accepted)
+			if a.released || !p.admissible(it) {
+				continue
+			}
+			intent := merge.Intent{Manifest: it.Manifest, Set: p.Set}
+			if it.Workload != nil && it.Workload.HasReplicas && p.UnreadKinds[object.Autoscaler] != nil || autoscaled[it.Key] {
+				intent.Autoscaled = true
+			}
+			if p.classify(it, intent); it.managed && it.action == nil {
+				applied, pairs = append(applied, it), append(pairs, merge.Pair{Intent: intent, Live: it.live})
 			}
 		}
 		a.items = p.items[len(p.items)-len(desired.Entries):]
 		p.addons, p.addonOf[a.Name] = append(p.addons, a), a
+	}
+	accepted := setOf(p.Ledger.Accepted)
+	for i, found := range p.Memo.Compare(pairs) {
+		p.judgeDrift(applied[i], pairs[i].Intent, found, accepted)
 	}
 }
 
@@ -77,8 +84,8 @@ func setOf(list []string) map[string]bool {
 
 func (p *planner) autoscaled() map[object.Key]bool {
 	targets := map[object.Key]bool{}
-	for _, o := range p.Live {
-		if o.Kind == object.Autoscaler {
+	for key, o := range p.Live {
+		if key.Kind == object.Autoscaler {
 			targets[o.Target] = true
 		}
 	}
@@ -125,7 +132,8 @@ func (it *item) do(operation Operation, verb report.Verb, intent merge.Intent, r
 	it.action.Live, it.action.Entry, it.action.Intent = it.live, it.Entry, intent
 }
 
-func (p *planner) compare(it *item, intent merge.Intent, accepted map[string]bool) {
+// classify decides whose the live object is, and whether it has this version of the manifest.
+func (p *planner) classify(it *item, intent merge.Intent) {
 	live := it.live
 	if live == nil {
 		if !p.jobHasRun(it) {
@@ -136,7 +144,7 @@ func (p *planner) compare(it *item, intent merge.Intent, accepted map[string]boo
 	}
 	owner := live.Set()
 	foreign := owner != p.Set && (owner != "" || p.Set != object.DefaultSet && !p.Adopt)
-	it.paused = live.Is(object.PausedAnnotation) && !foreign
+	it.paused = live.Paused() && !foreign
 	switch {
 	case live.Deleting:
 	case foreign && it.Kind == object.Namespace:
@@ -153,24 +161,22 @@ func (p *planner) compare(it *item, intent merge.Intent, accepted map[string]boo
 		it.fail("it exists, and the set %q did not create it; pass --adopt to take it over", p.Set)
 	case it.paused:
 		it.current = live.AppliedDigest == it.Digest
-	default:
+	case live.AppliedDigest == it.Digest:
 		it.managed = true
-		p.compareFields(it, intent, accepted)
+	default:
+		reason := "its manifest changed"
+		if owner == "" {
+			reason = takenOver
+		}
+		it.do(Apply, report.Update, intent, reason)
+		it.managed, it.changes = true, true
 	}
 }
 
-func (p *planner) compareFields(it *item, intent merge.Intent, accepted map[string]bool) {
+const takenOver = "taken over from another installer"
+
+func (p *planner) judgeDrift(it *item, intent merge.Intent, found merge.Comparison, accepted map[string]bool) {
 	live := it.live
-	if live.AppliedDigest != it.Digest {
-		reason := "its manifest changed"
-		if live.Set() == "" {
-			reason = "taken over from another installer"
-		}
-		it.do(Apply, report.Update, intent, reason)
-		it.changes = true
-		return
-	}
-	found := p.Memo.Compare(intent, live)
 	reply := p.Replies[it.Key]
 	serversOwn := found.Fingerprint == "" || accepted[found.Fingerprint] || reply.Fingerprint == found.Fingerprint
 	if it.current = serversOwn; serversOwn {
@@ -178,7 +184,7 @@ func (p *planner) compareFields(it *item, intent merge.Intent, accepted map[stri
 	}
 	switch probeAt := reply.At.Add(probeInterval); {
 	case live.Set() == "":
-		it.do(Apply, report.Update, intent, "taken over from another installer")
+		it.do(Apply, report.Update, intent, takenOver)
 	case !serversOwn:
 		it.do(Apply, report.Repair, intent, "changed in the cluster: "+listSome(found.Fields))
 		it.action.Drift = found.Fields
@@ -197,98 +203,4 @@ func listSome(items []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 	}
 	return strings.Join(items, ", ")
-}
-
-// heedSetbacks holds back the actions that failed a moment ago, and turns a refused change of an
-// immutable field into a recreate where that is allowed.
-func (p *planner) heedSetbacks() {
-	for _, it := range p.items {
-		setback, found := p.Setbacks[it.Key]
-		if it.action == nil || !found || setback.Digest != it.Digest || setback.UID != uidOf(it.live) {
-			continue
-		}
-		message, passing := setback.Message, setback.Passing
-		if len(setback.Immutable) > 0 {
-			fields := strings.Join(setback.Immutable, ", ")
-			obstacle := p.recreateObstacle(it)
-			if obstacle == "" {
-				it.do(Recreate, report.Recreate, it.action.Intent, fields+" cannot change in place")
-				continue
-			}
-			message = fields + " is immutable; " + obstacle
-			passing = it.Kind == object.Job && !it.live.Health.Finished
-		}
-		if p.Now.Before(setback.RetryAt) {
-			p.wakeAt(setback.RetryAt)
-			it.action, it.passing, it.retried = nil, passing, true
-			it.fail("%s", message)
-			if it.UnknownField != nil && strings.Contains(message, "unknown field") {
-				it.failure = it.UnknownField
-			}
-		}
-	}
-}
-
-func uidOf(o *object.Object) string {
-	if o == nil {
-		return ""
-	}
-	return o.UID
-}
-
-func (p *planner) recreateObstacle(it *item) string {
-	switch {
-	case object.HoldsData(it.Kind):
-		return fmt.Sprintf("a %s is never recreated, even with %s", it.Kind.Kind, object.RecreateAnnotation)
-	case !it.Is(object.RecreateAnnotation) && (it.Kind != object.Job || !it.live.Health.Finished):
-		return fmt.Sprintf(`add the annotation %s: "true" to have the object deleted and created`, object.RecreateAnnotation)
-	case !it.Is(object.RecreateAnnotation) && it.live.KeptBy() != "":
-		return fmt.Sprintf(`%s keeps the Job; add the annotation %s: "true" to replace it`, it.live.KeptBy(), object.RecreateAnnotation)
-	case !p.Prune:
-		return "--prune=false keeps " + object.RecreateAnnotation + " from deleting it"
-	case p.LedgerFault != "":
-		return "nothing is deleted while " + p.LedgerFault
-	case merge.InHandover(it.live):
-		return "it is recreated once its handover has ended"
-	}
-	return ""
-}
-
-// jobHasRun is true for a Job that deleted itself after running this version of its manifest.
-func (p *planner) jobHasRun(it *item) bool {
-	if it.Workload == nil || !it.Workload.SelfDeleting {
-		return false
-	}
-	run, recorded := p.jobRecord(it)
-	switch {
-	case !recorded && p.LedgerFault == "":
-		return false
-	case !recorded:
-		it.fail("it may have run already, which cannot be told while %s", p.LedgerFault)
-	case run.Outcome == ledger.JobFailed:
-		it.fail("it failed and then deleted itself; change its manifest to run it again")
-	default:
-		it.current, it.health = true, object.Health{Healthy: true, Finished: true}
-	}
-	return true
-}
-
-// jobRecord returns what is known of this version's run: from the Job itself, else from the ledger.
-func (p *planner) jobRecord(it *item) (ledger.Job, bool) {
-	seen := it.live
-	if seen == nil {
-		seen = p.DeletedJobs[it.Key]
-	}
-	if seen == nil || seen.AppliedDigest != it.Digest {
-		run := p.Ledger.Jobs[it.ID()]
-		return run, run.Digest == it.Digest
-	}
-	run := ledger.Job{Digest: it.Digest, Outcome: ledger.JobStarted}
-	switch {
-	case seen.Health.Failed:
-		run.Outcome = ledger.JobFailed
-	case seen.Health.Finished:
-		run.Outcome = ledger.JobComplete
-	}
-	return run, true
 }

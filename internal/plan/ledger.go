@@ -43,7 +43,7 @@ func Selectors(set string) []string {
 
 // Selected reports whether one of the set's Selectors finds the object.
 func Selected(set string, o *object.Object) bool {
-	if label, labelled := o.Labels[object.SetLabel]; labelled {
+	if label := o.LabelledSet(); label != "" {
 		return label == set
 	}
 	return set == object.DefaultSet && o.Mode() != object.NoMode
@@ -73,7 +73,7 @@ func (p *planner) updateLedger() {
 		if it.live != nil && it.action == nil && !Selected(p.Set, it.live) {
 			unmarked[it.ID()] = true
 		}
-		if len(accepted) < maxAccepted {
+		if it.fingerprint != "" && len(accepted) < maxAccepted {
 			accepted[it.fingerprint] = true
 		}
 	}
@@ -88,15 +88,6 @@ func (p *planner) updateLedger() {
 		kindNames[kind.String()] = true
 	}
 	next.Kinds, next.Namespaces, next.Unmarked, next.Accepted = sorted(kindNames), sorted(namespaces), sorted(unmarked), sorted(accepted)
-}
-
-// recordJob keeps the last run's record until a Job of another version is seen.
-func (p *planner) recordJob(it *item) {
-	if run, recorded := p.jobRecord(it); recorded && it.Workload.SelfDeleting {
-		p.plan.Ledger.Jobs[it.ID()] = run
-	} else if last, found := p.Ledger.Jobs[it.ID()]; found && (it.Workload.SelfDeleting || !it.Usable()) {
-		p.plan.Ledger.Jobs[it.ID()] = last
-	}
 }
 
 func sorted(set map[string]bool) []string {

@@ -46,8 +46,13 @@ func (s *stale) holdBy(rule int, reason string) {
 
 // findStale applies rules 2 and 4, which decide what is stale at all.
 func (p *planner) findStale() {
+	named := make(map[*object.Object]bool, len(p.items))
+	for _, it := range p.items {
+		named[it.live] = true
+	}
 	for key, o := range p.Live {
-		if !p.Desired.Names(key) && p.owns(o) {
+		// The first test only spares the second, which is slower.
+		if !named[o] && !p.Desired.Names(key) && p.owns(o) {
 			p.stale = append(p.stale, &stale{Object: o, addon: o.Addon()})
 		}
 	}
@@ -137,7 +142,7 @@ func (p *planner) owns(o *object.Object) bool {
 // namespaces holds those that the directory uses.
 func Inheritable(o *object.Object, namespaces map[string]bool) bool {
 	// Marks that do not name the object were copied from its parent, with the mode label.
-	if o.Labels[object.SetLabel] != "" || o.Annotations[object.ObjectMark] != "" || o.Mode() != object.Reconcile {
+	if o.LabelledSet() != "" || o.Annotations[object.ObjectMark] != "" || o.Mode() != object.Reconcile {
 		return false
 	}
 	if o.Namespace != "" && o.Namespace != "kube-system" && !namespaces[o.Namespace] {
@@ -158,13 +163,13 @@ func (p *planner) guardedInheritance(s *stale) string {
 func (p *planner) protection(s *stale) string {
 	_, paused := p.Ledger.PauseOf(s.addon)
 	switch mode := s.Mode(); {
-	case paused || s.Is(object.PausedAnnotation):
+	case paused || s.Paused():
 		return "kept: it is paused"
 	case mode != object.Reconcile && mode != object.NoMode:
 		return fmt.Sprintf("kept: its mode is %s", mode)
 	case s.Addon() == object.AdmissionAddon:
 		return "kept: admission controls are never pruned"
-	case s.Is(object.IncomingMark):
+	case s.Incoming():
 		return "kept: another set handed it in, and no manifest has named it yet"
 	}
 	if why := Protection(s.Object); why != "" {

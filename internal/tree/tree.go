@@ -2,12 +2,12 @@
 package tree
 
 import (
+	"encoding/json"
 	"reflect"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/json"
 )
 
 // Value is nil, a bool, an int64, a float64, a string, a List or a Map.
@@ -18,13 +18,6 @@ type Map = map[string]Value
 
 // List is a JSON array.
 type List = []Value
-
-// Decode parses a JSON object, keeping integers exact.
-func Decode(data []byte) (Map, error) {
-	var m Map
-	err := json.Unmarshal(data, &m)
-	return m, err
-}
 
 // Encode writes a value with sorted keys. Decoded JSON always encodes.
 func Encode(v Value) []byte {

@@ -1,0 +1,22 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// boundGarbage collects more often as the heap grows. By default Go lets garbage double a
+// process, which is nothing for a small set and too much on a master with a large one.
+func boundGarbage() {
+	const headroom, leastPercent, mostPercent = 20 << 20, 35, 100
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*headroom/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
+	// The cleanup of an object that is garbage already runs after the next collection.
+	runtime.AddCleanup(new(*int), func(struct{}) { boundGarbage() }, struct{}{})
+}
