@@ -10,7 +10,7 @@ import (
 // boundGarbage collects more often as the heap grows. By default Go lets garbage double a
 // process, which is nothing for a small set and too much on a master with a large one.
 func boundGarbage() {
-	const headroom, leastPercent, mostPercent = 20 << 20, 35, 100
+	const headroom, leastPercent, mostPercent = 16 << 20, 25, 100
 	if os.Getenv("GOGC") != "" {
 		return
 	}

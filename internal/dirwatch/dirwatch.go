@@ -17,7 +17,7 @@ import (
 
 const (
 	// quiet is how long the files must be still. A save is several events.
-	quiet = 25 * time.Millisecond
+	quiet = 20 * time.Millisecond
 	// patience ends the wait for quiet when the files never are.
 	patience = time.Second
 	// pollInterval stands in for events when the kernel has no watches to give.
@@ -31,6 +31,7 @@ type Watcher struct {
 	log     *slog.Logger
 	// events is nil when the kernel refused it.
 	events *fsnotify.Watcher
+	add    func(path string) error
 	stop   chan struct{}
 	done   sync.WaitGroup
 
@@ -49,6 +50,7 @@ func New(roots []string, changed func(), log *slog.Logger) *Watcher {
 	if w.events, err = fsnotify.NewWatcher(); err != nil {
 		w.startPolling(err)
 	} else {
+		w.add = w.events.Add
 		w.done.Go(func() { w.debounce(w.events.Events, w.events.Errors) })
 	}
 	return w
@@ -98,7 +100,7 @@ func (w *Watcher) Follow(folders []string) (added bool) {
 		}
 		info, err := os.Stat(path)
 		if err == nil {
-			err = w.events.Add(path)
+			err = w.add(path)
 		}
 		switch {
 		case err == nil:

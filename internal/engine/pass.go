@@ -117,7 +117,8 @@ func (r *pass) next(p *plan.Plan) []*plan.Action {
 
 // prepare does what must come before the actions, and reports whether the plan still stands.
 func (r *pass) prepare(ctx context.Context, p *plan.Plan, actions []*plan.Action) (stands bool, err error) {
-	if len(actions) == 0 && p.Ledger.Encode() == r.state.stored.Encode() {
+	save := r.state.needsSaving(p.Ledger)
+	if len(actions) == 0 && !save {
 		return true, nil
 	}
 	if err := r.permit(ctx); err != nil {
@@ -131,6 +132,9 @@ func (r *pass) prepare(ctx context.Context, p *plan.Plan, actions []*plan.Action
 		if changed, err := r.reloadLedger(ctx); changed || err != nil {
 			return false, err
 		}
+	}
+	if !save {
+		return true, nil
 	}
 	return r.saveLedger(ctx, p.Ledger)
 }

@@ -91,13 +91,15 @@ func (s *state) fault() string {
 	return ""
 }
 
+// needsSaving is false for a mistyped path too, which must leave no ledger behind.
+func (s *state) needsSaving(next ledger.Ledger) bool {
+	pointless := s.stored.ConfigMap == nil && next.Path == "" && len(next.Stale) == 0
+	return s.fault() == "" && !pointless && !s.stored.Holds(next)
+}
+
 // saveLedger reports whether the plan still stands.
 func (e *Engine) saveLedger(ctx context.Context, next ledger.Ledger) (stands bool, err error) {
 	s := &e.state
-	// A mistyped path leaves no ledger behind.
-	if s.fault() != "" || s.stored.ConfigMap == nil && next.Path == "" && len(next.Stale) == 0 || next.Encode() == s.stored.Encode() {
-		return true, nil
-	}
 	saved, err := s.home.Save(ctx, e.Client, s.stored, next)
 	switch {
 	case err == nil:

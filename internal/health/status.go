@@ -155,7 +155,10 @@ func askKstatus(o *object.Object, spec judgedSpec, sections object.Sections) (he
 	switch {
 	case err != nil:
 		// A custom resource's status may follow no convention, and then it says nothing.
-		return !object.IsWorkload(o.Kind), "its status cannot be judged"
+		if !object.IsWorkload(o.Kind) {
+			return true, ""
+		}
+		return false, "its status cannot be judged"
 	case result.Status == status.CurrentStatus:
 		return true, ""
 	}

@@ -55,7 +55,12 @@ type Stored struct {
 	ConfigMap *object.Object
 	// Unreadable says why the ledger cannot be trusted. Such a ledger is never overwritten.
 	Unreadable error
+
+	text string
 }
+
+// Holds reports whether saving a ledger would change nothing.
+func (s Stored) Holds(l Ledger) bool { return s.text == l.Encode() }
 
 // From decodes a ledger's ConfigMap, which may be nil.
 func From(configMap *object.Object) Stored {
@@ -63,6 +68,7 @@ func From(configMap *object.Object) Stored {
 	if configMap != nil {
 		stored.Ledger, stored.Unreadable = Decode(tree.String(configMap.Tree(), "data", dataKey))
 	}
+	stored.text = stored.Encode()
 	return stored
 }
 
@@ -97,11 +103,12 @@ func (h Home) Save(ctx context.Context, client *kube.Client, stored Stored, next
 	if stored.Unreadable != nil {
 		return stored, fmt.Errorf("the ledger %s cannot be read: %w", h.LedgerKey(), stored.Unreadable)
 	}
-	saved, err := client.SaveConfigMap(ctx, stored.ConfigMap, h.LedgerKey(), tree.Map{LedgerLabel: h.Set}, dataKey, next.Encode())
+	text := next.Encode()
+	saved, err := client.SaveConfigMap(ctx, stored.ConfigMap, h.LedgerKey(), tree.Map{LedgerLabel: h.Set}, dataKey, text)
 	if err != nil {
 		return stored, err
 	}
-	return Stored{Ledger: next, ConfigMap: saved}, nil
+	return Stored{Ledger: next, ConfigMap: saved, text: text}, nil
 }
 
 // Update loads, edits and saves, again and again while others write too.
@@ -113,8 +120,8 @@ func (h Home) Update(ctx context.Context, client *kube.Client, edit func(*Ledger
 		if err != nil {
 			return err
 		}
-		before, next := stored.Encode(), stored.Ledger
-		if err := edit(&next); err != nil || stored.Unreadable == nil && next.Encode() == before {
+		next := stored.Ledger
+		if err := edit(&next); err != nil || stored.Unreadable == nil && stored.Holds(next) {
 			return err
 		}
 		_, err = h.Save(ctx, client, stored, next)

@@ -10,7 +10,7 @@ import (
 // Memo remembers comparisons from one plan to the next. Objects are never changed in place,
 // so it cannot change a result. A nil Memo remembers nothing.
 type Memo struct {
-	known map[object.Key]remembered
+	known map[*object.Object]remembered
 }
 
 // Pair is a manifest and its live object.
@@ -22,7 +22,6 @@ type Pair struct {
 type remembered struct {
 	digest     string
 	autoscaled bool
-	live       *object.Object
 	result     Comparison
 }
 
@@ -31,7 +30,7 @@ func (m *Memo) Compare(pairs []Pair) []Comparison {
 	results := make([]Comparison, len(pairs))
 	var unknown []int
 	for i, pair := range pairs {
-		if r := m.recall(pair.Live.Key); r.live == pair.Live && r.digest == pair.Manifest.Digest && r.autoscaled == pair.Autoscaled {
+		if r := m.recall(pair.Live); r.digest == pair.Manifest.Digest && r.autoscaled == pair.Autoscaled {
 			results[i] = r.result
 		} else {
 			unknown = append(unknown, i)
@@ -51,14 +50,22 @@ func (m *Memo) Compare(pairs []Pair) []Comparison {
 	for _, i := range unknown {
 		m.Remember(pairs[i], results[i])
 	}
+	// Outdated versions are dropped in batches, since that takes a walk over all pairs.
+	const slack = 100
+	if m != nil && len(m.known) > len(pairs)+slack {
+		clear(m.known)
+		for i, pair := range pairs {
+			m.Remember(pair, results[i])
+		}
+	}
 	return results
 }
 
-func (m *Memo) recall(key object.Key) remembered {
+func (m *Memo) recall(live *object.Object) remembered {
 	if m == nil {
 		return remembered{}
 	}
-	return m.known[key]
+	return m.known[live]
 }
 
 // Remember stores a comparison that was made elsewhere.
@@ -67,7 +74,7 @@ func (m *Memo) Remember(pair Pair, result Comparison) {
 		return
 	}
 	if m.known == nil {
-		m.known = map[object.Key]remembered{}
+		m.known = map[*object.Object]remembered{}
 	}
-	m.known[pair.Live.Key] = remembered{pair.Manifest.Digest, pair.Autoscaled, pair.Live, result}
+	m.known[pair.Live] = remembered{pair.Manifest.Digest, pair.Autoscaled, result}
 }

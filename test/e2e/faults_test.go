@@ -58,8 +58,8 @@ func TestKillAfterEveryWrite(t *testing.T) {
 				w.write("app.yaml", c.after...)
 				killed = w.behindProxy().killAfter(killAt, matters, func() *process { return w.start(syncArgs([]string{"--prune-whitelist=all"})...) })
 				w.sync("--prune-whitelist=all")
-				if least() < c.served {
-					t.Fatalf("killed after write %d: only %d Ready pods for a moment", killAt, least())
+				if fewest := least(); fewest < c.served {
+					t.Fatalf("killed after write %d: only %d Ready pods for a moment", killAt, fewest)
 				}
 				return w.endState(), killed
 			}

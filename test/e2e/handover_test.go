@@ -2,61 +2,73 @@ package e2e
 
 import (
 	"context"
+	"math"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
 const highPriority = "priorityClassName: system-node-critical"
 
-// watchService follows every pod event from now on, and returns a function that gives the
-// least that count has been. count gets the Ready pods.
+// watchService follows every pod event from now on. The function that it returns ends that, and
+// gives the least that count has been. count gets the Ready pods.
 func (w *world) watchService(count func(map[types.UID]*corev1.Pod) int) func() int {
 	w.t.Helper()
-	pods := w.cluster.Client.CoreV1().Pods(w.name)
-	list, err := pods.List(w.t.Context(), metav1.ListOptions{})
-	check(w.t, err)
-	ready := map[types.UID]*corev1.Pod{}
-	for _, pod := range list.Items {
-		if isReady(&pod) {
-			ready[pod.UID] = &pod
-		}
-	}
-	events, err := watchtools.NewRetryWatcherWithContext(w.t.Context(), list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return pods.Watch(ctx, options)
-		},
-	})
-	check(w.t, err)
 	var mu sync.Mutex
-	least, lost := count(ready), false
-	go func() {
-		for event := range events.ResultChan() {
-			mu.Lock()
-			if pod, isPod := event.Object.(*corev1.Pod); isPod {
-				if delete(ready, pod.UID); event.Type != watch.Deleted && isReady(pod) {
-					ready[pod.UID] = pod
-				}
-				least = min(least, count(ready))
-			} else {
-				lost = true
-			}
-			mu.Unlock()
+	ready, least := map[types.UID]*corev1.Pod{}, math.MaxInt
+	record := func(event any, exists bool) {
+		if last, missed := event.(cache.DeletedFinalStateUnknown); missed {
+			event = last.Obj
 		}
-	}()
-	return func() int {
+		pod := event.(*corev1.Pod)
 		mu.Lock()
 		defer mu.Unlock()
-		equal(w, "the watch of the pods broke", lost, false)
+		if delete(ready, pod.UID); exists && isReady(pod) {
+			ready[pod.UID] = pod
+		}
+		least = min(least, count(ready))
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(w.cluster.Client.CoreV1().RESTClient(), "pods", w.name, fields.Everything()),
+		ObjectType:    &corev1.Pod{},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(pod any) { record(pod, true) },
+			UpdateFunc: func(_, pod any) { record(pod, true) },
+			DeleteFunc: func(pod any) { record(pod, false) },
+		},
+	})
+	ctx, stop := context.WithCancel(w.t.Context())
+	w.t.Cleanup(stop)
+	go informer.RunWithContext(ctx)
+	// caughtUp waits until the events have brought the very pods that are Ready now.
+	caughtUp := func() {
+		w.eventually("the watch of the pods is current", func() bool {
+			list, err := w.cluster.Client.CoreV1().Pods(w.name).List(ctx, metav1.ListOptions{})
+			check(w.t, err)
+			now := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !isReady(&pod) })
+			mu.Lock()
+			defer mu.Unlock()
+			return informer.HasSynced() && len(now) == len(ready) && !slices.ContainsFunc(now, func(pod corev1.Pod) bool { return ready[pod.UID] == nil })
+		})
+	}
+	caughtUp()
+	mu.Lock()
+	defer mu.Unlock()
+	least = count(ready)
+	return func() int {
+		caughtUp()
+		stop()
+		mu.Lock()
+		defer mu.Unlock()
 		return least
 	}
 }
@@ -90,7 +102,8 @@ func TestHigherPriorityEvictsEveryPodWithoutAHandover(t *testing.T) {
 	w := newWorld(t)
 	least := w.startHandover()
 	w.create(daemonSet("new", withHostPort(cluster.Unpullable), podSpec(highPriority)))
-	w.eventually("no node is served", func() bool { return least() == 0 })
+	w.awaitReady("old", 0)
+	equal(w, "the fewest nodes served", least(), 0)
 }
 
 func TestHandover(t *testing.T) {
@@ -202,6 +215,7 @@ func TestNoHandoverUnlessTheOldMayBePruned(t *testing.T) {
 			w.asWritten("DaemonSet/old")
 			equal(w, "the fewest nodes served", least(), nodeCount)
 
+			least = w.watchService(servedNodes)
 			w.remove("broken.yaml")
 			w.patch("DaemonSet/old", `metadata: {annotations: {helm.sh/resource-policy: null}}`)
 			w.sync()

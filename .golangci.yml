@@ -1,0 +1,13 @@
+version: "2"
+run:
+  build-tags: [node]
+  timeout: 30m
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, intrange, misspell, nilnesserr, unconvert, unparam, usestdlibvars, wastedassign]
+  settings:
+    staticcheck:
+      # The usual checks, and comments on packages and exports.
+      checks: [all]
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,260 @@
+package manifest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+const (
+	first  = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    é\n    line\n"
+	second = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: b\n"
+	clean  = first + "---\n" + second
+
+	firstJSON  = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":{"text":"\u00e9\nline\n"}}`
+	secondJSON = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func folder(t testing.TB, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+	}
+	return dir
+}
+
+// describe returns a directory's manifests, and all that is wrong with it.
+func describe(dir string) (manifests, problems string) {
+	read := NewReader(dir, "").Read()
+	all := read.Problems
+	for _, m := range read.Manifests {
+		manifests += string(m.JSON)
+		for _, problem := range []*Problem{m.Invalid, m.UnknownField} {
+			if problem != nil {
+				all = append(all, *problem)
+			}
+		}
+	}
+	for _, problem := range all {
+		problems += fmt.Sprintf("%s: %s\n", problem.Origin, problem.Message)
+	}
+	return manifests, problems
+}
+
+func utf16(text string, order unicode.Endianness, mark unicode.BOMPolicy) string {
+	encoded, _ := unicode.UTF16(order, mark).NewEncoder().String(text)
+	return encoded
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	want, _ := describe(folder(t, map[string]string{"a.yaml": clean}))
+	if strings.Count(want, "\n") != 2 {
+		t.Fatalf("the clean file gives %s", want)
+	}
+	windows := strings.ReplaceAll(clean, "\n", "\r\n")
+	for reason, files := range map[string]map[string]string{
+		"CRLF":                     {"a.yaml": windows},
+		"a byte-order mark":        {"a.yaml": "\uFEFF" + clean},
+		"joined files with marks":  {"a.yaml": "\uFEFF" + first + "\uFEFF---\n" + second},
+		"PowerShell":               {"a.yaml": utf16(windows, unicode.LittleEndian, unicode.UseBOM)},
+		"UTF-16 with no mark":      {"a.yaml": utf16(clean, unicode.BigEndian, unicode.IgnoreBOM)},
+		"capitals":                 {"a.YAML": clean},
+		"empty documents":          {"a.yml": "---\n---\n# nothing\n---\n" + first + "---\nnull\n---\n{}\n---\n" + second + "---\n"},
+		"a comment after a marker": {"a.yaml": "--- # one\n" + first + "---\t# two\n" + second},
+		"document ends":            {"a.yaml": "%YAML 1.1\n---\n" + first + "...\n" + second + "... # end\n"},
+		"no final newline":         {"a.yaml": strings.TrimSpace(clean)},
+		"anchors and merge keys": {"a.yaml": "kind: List\nitems:\n- &base\n  <<: &head {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}\n" +
+			"  metadata: {name: a}\n  data: {text: \"é\\nline\\n\"}\n- *head\n"},
+		"a stream of JSON":       {"a.json": firstJSON + "\n" + secondJSON},
+		"JSON with tabs":         {"a.json": strings.ReplaceAll(firstJSON+secondJSON, ",", ",\n\t")},
+		"JSON between markers":   {"a.yaml": firstJSON + "\n---\n" + secondJSON},
+		"a typed list":           {"a.json": `{"apiVersion":"v1","kind":"ConfigMapList","items":[` + firstJSON + `,{"metadata":{"name":"b"}}]}`},
+		"our marks in an export": {"a.yaml": clean + "  annotations: {addon-manager/addon: x, kubectl.kubernetes.io/last-applied-configuration: '{}'}\n"},
+		"files that are not manifests": {
+			"a.yaml": clean, "README.md": "# {", ".hidden.yaml": "{", "a.yaml~": "{", "#a.yaml#": "{", ".a.yaml.swp": "{", "a.yaml.orig": "{", ".git/x.json": "{",
+		},
+		"a kustomization": {"a/kustomization.yaml": "resources: [all.yaml]", "a/all.yaml": clean, "a/patch.yaml": "not: read"},
+	} {
+		if got, problems := describe(folder(t, files)); got != want || problems != "" {
+			t.Errorf("%s: got %s%s", reason, got, problems)
+		}
+	}
+}
+
+func TestScalarsAreReadAsKubectlDoes(t *testing.T) {
+	for _, scalar := range strings.Fields(`yes No ON off y n ~ null Null nULL 0777 0o17 0x1F 0b11 1_000 08 +1 -0 1.0 1e3 .5 1. 1e 12:30 2001-01-01
+		2001-01-01T10:00:00Z 9223372036854775807 9223372036854775808 100m 1.2.3 - + . 0x 1e999 "true" '1' =`) {
+		agreesWithKubectl(t, "key: "+scalar+"\n")
+	}
+	for _, document := range []string{"on: 1\n2: 3\n", "a: !!str 1\nb: !!int \"2\"\nc: !!binary aGk=\n", "a: &x {k: 1}\nb: {k: 2, <<: *x}\nc: {<<: [{k: 3}, *x]}\n"} {
+		if !agreesWithKubectl(t, document) {
+			t.Errorf("%q is refused", document)
+		}
+	}
+}
+
+func agreesWithKubectl(t *testing.T, document string) (accepted bool) {
+	t.Helper()
+	value, fault := new(yamlDecoder).decode(chunk{[]byte(document), 1})
+	data, err := kubeyaml.YAMLToJSON([]byte(document))
+	want, _ := tree.Decode(data)
+	if (fault == nil) != (err == nil) || fault == nil && string(tree.Encode(value)) != string(tree.Encode(want)) {
+		t.Errorf("%q: got %s (%v), want %s (%v)", document, tree.Encode(value), fault, data, err)
+	}
+	return fault == nil
+}
+
+func aliasBomb() string {
+	bomb := second + "l0: &l0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		bomb += fmt.Sprintf("l%d: &l%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*l%d, ", i-1), 9))
+	}
+	return bomb
+}
+
+func TestBadInputIsNamed(t *testing.T) {
+	const pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n  containers:\n  - name: a\n"
+	for _, c := range []struct{ file, text, want string }{
+		{"a.yaml", first + "---\n" + second + "data:\n\tkey: value\n", "a.yaml:15: a tab in the indentation"},
+		{"a.yaml", second + "  name: c\n", `a.yaml:5: duplicate key "name"`},
+		{"a.yaml", first + second, `a.yaml:9: duplicate key "apiVersion" (is a --- missing?)`},
+		{"a.json", "{\n\"kind\": \"A\",\n\"kind\": \"B\"}", `a.json:3: duplicate field "kind"`},
+		{"a.yaml", pod + "    imgae: a\n", `a.yaml:8: unknown field "spec.containers[0].imgae"`},
+		{"a.json", strings.Replace(firstJSON, `"data"`, "\n\"dta\"", 1), `a.json:2: unknown field "dta"`},
+		{"a.yaml", second + "  labels:\n    enabled: true\n", "a.yaml:6: metadata.labels.enabled must be text: put the value in quotes"},
+		{"a.yaml", pod + "    ports:\n    - containerPort: \"80\"\n", "a.yaml:9: spec.containers[0].ports[0].containerPort must be a number"},
+		{"a.yaml", pod + "    image: {{ .Values.image }}\n", "a.yaml:8: " + unrendered},
+		{"a.yaml", pod + "    image: \"{{ .Values.image }}\"\n", "a.yaml:8: spec.containers[0].image holds " + unrendered},
+		{"a.yaml", pod + "    image: app:${TAG}\n", "a.yaml:8: spec.containers[0].image holds " + unrendered},
+		{"a.yaml", "{{- if .Values.on }}\n" + second + "{{- end }}\n", "a.yaml:1: " + unrendered},
+		{"a.yaml", second + "  namespace: __PILLAR__NS__\n", "a.yaml:5: metadata.namespace holds " + unrendered},
+		{"a.yaml", "# values\nreplicas: 3\n", "a.yaml:2: apiVersion is missing"},
+		{"a.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {generateName: a-}\n", "a.yaml:3: metadata.name is missing: a generated name"},
+		{"a.yaml", "- a\n- b\n", "a.yaml:1: not a Kubernetes object"},
+		{"a.yaml", "kind: List\nitmes: []\n", "a.yaml:1: a List needs a list of items"},
+		{"a.yaml", "---\n" + secondJSON + "\n" + secondJSON, "a.yaml:"},
+		{"a.json", "\n" + secondJSON[:30], "a.json:2: not valid JSON: it ends too early"},
+		{"a.json", secondJSON + "\n{\"a\": 1,\n}\n\n", "a.json:3: not valid JSON: an unexpected character in column 1"},
+		{"a.yaml", second + "# caf\xe9\n", "a.yaml:5: not valid UTF-8"},
+		{"a.yaml", second + "\x00\x00\x00", "a.yaml:5: holds a NUL byte"},
+		{"a.yaml", aliasBomb(), "its aliases expand to more than 16 MiB"},
+		{"a.yaml", second + "data: &a {b: *a}\n", tooDeep},
+		{"a.yaml", second + "data: " + strings.Repeat("[", 20000), tooDeep},
+		{"a.json", `{"a":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}", tooDeep},
+		{"a.yaml", second + "data: [" + strings.Repeat("1,", 2*maxDocumentValues) + "]", "a.yaml:1: a document with more than"},
+		{"a.yaml", strings.Repeat("---\n"+second, maxObjects+1), "a.yaml: more than 100000 objects"},
+		{"a.json", strings.Repeat(secondJSON, maxObjects+1), "a.json: more than 100000 objects"},
+		{".revision", "latest", ".revision: must hold an integer or a semantic version"},
+		{"a/kustomization.yaml", "resources: [missing.yaml]", "a/kustomization.yaml: kustomize: "},
+		{"a/kustomization.yaml", "resources: [http://127.0.0.1:1/a.yaml]", "resources names a remote address"},
+		{"a/kustomization.yaml", "components: ['ssh://127.0.0.1:1/a/b']", "components names a remote address"},
+		{"a/kustomization.yaml", "configMapGenerator: [{name: a, files: ['k=http://127.0.0.1:1/a']}]", "files names a remote address"},
+		{"a/kustomization.yaml", "transformers: ['{apiVersion: builtin, kind: PatchTransformer, metadata: {name: a}, path: \"http://127.0.0.1:1/a\"}']", "path names a remote address"},
+		{"a/kustomization.yaml", "generators: ['{apiVersion: example.com/v1, kind: Exec, metadata: {name: a}}']", "external plugins disabled"},
+		{"a/kustomization.yaml", "helmCharts: [{name: a}]", "--enable-helm"},
+		{"a/kustomization.yaml", aliasBomb(), "its aliases expand"},
+	} {
+		manifests, problems := describe(folder(t, map[string]string{c.file: c.text, "other.yaml": strings.Replace(second, "name: b", "name: other", 1)}))
+		if !strings.Contains(problems, c.want) || !strings.Contains(manifests, `"other"`) {
+			t.Errorf("%.60q: got %swant %s, and the other file read", c.text, problems, c.want)
+		}
+	}
+}
+
+func TestOddEntriesAreRefusedByName(t *testing.T) {
+	for want, make := range map[string]func(path string) error{
+		"a dangling link":    func(path string) error { return os.Symlink("nowhere", path) },
+		"a link cycle":       func(path string) error { return os.Symlink("odd.yaml", path) },
+		"a link cycle: it":   func(path string) error { return os.Symlink("..", path) },
+		"not a regular file": func(path string) error { return syscall.Mkfifo(path, 0o644) },
+		"larger than 64 MiB": func(path string) error {
+			check(t, os.WriteFile(path, nil, 0o644))
+			return os.Truncate(path, maxFileBytes+1)
+		},
+	} {
+		dir := folder(t, map[string]string{"a.yaml": second})
+		check(t, make(filepath.Join(dir, "odd.yaml")))
+		if manifests, problems := describe(dir); !strings.HasPrefix(problems, "odd.yaml: "+want) || manifests == "" {
+			t.Errorf("got %s, want %s", problems, want)
+		}
+	}
+}
+
+func TestTooManyObjectsInAllFiles(t *testing.T) {
+	half := strings.Repeat("---\n"+second, maxObjects/2+1)
+	if manifests, problems := describe(folder(t, map[string]string{"a.yaml": half, "b.yaml": half})); manifests != "" || !strings.Contains(problems, "counted up to b.yaml") {
+		t.Errorf("got %s", problems)
+	}
+}
+
+func TestRereadSeesAnEditThatKeepsSizeAndTime(t *testing.T) {
+	dir := folder(t, map[string]string{"a.yaml": second})
+	path, long := filepath.Join(dir, "a.yaml"), time.Now().Add(-time.Hour)
+	check(t, os.Chtimes(path, long, long))
+	reader := NewReader(dir, "")
+	if before := reader.Read(); reader.Read() != before {
+		t.Error("an unchanged directory is not the same value")
+	}
+	check(t, os.WriteFile(path+".new", []byte(strings.Replace(second, "name: b", "name: c", 1)), 0o644))
+	check(t, os.Chtimes(path+".new", long, long))
+	check(t, os.Rename(path+".new", path))
+	if got := reader.Read().Manifests[0].Name; got != "c" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestRevisionOrder(t *testing.T) {
+	ascending := []Revision{"", "0.9", "v1.2.0-rc.1", "1.2.0", "1.10.0", "2", "10", "20261225"}
+	for i, a := range ascending {
+		for j, b := range ascending {
+			if got := a.OlderThan(b); got != (i < j) {
+				t.Errorf("%q older than %q: got %t", a, b, got)
+			}
+		}
+	}
+}
+
+// FuzzReader holds that any bytes give either a located error or manifests that read back the same.
+func FuzzReader(f *testing.F) {
+	for _, seed := range []string{clean, firstJSON + secondJSON, "kind: List\nitems:\n- &a " + secondJSON + "\n- <<: *a\n", utf16(clean, unicode.LittleEndian, unicode.UseBOM),
+		"{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a, labels: {a: b}}, spec: {template: {spec: {containers: [{ports: [{hostPort: 1}]}]}}}}"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		text, fault := toText(data)
+		var manifests []*Manifest
+		if fault == nil {
+			manifests, fault = parseText(text, Origin{File: "a.yaml"})
+		}
+		if fault != nil && (fault.message == "" || fault.line < 0 || fault.line > len(data)+1) {
+			t.Fatalf("a useless error: %+v", fault)
+		}
+		for _, m := range manifests {
+			again, fault := parseText(m.JSON, Origin{File: "a.json"})
+			if fault != nil || len(again) != 1 || m.Name == "" || again[0].Key != m.Key || m.Invalid == nil && again[0].Digest != m.Digest {
+				t.Fatalf("%s reads back as %v (%v)", m.JSON, again, fault)
+			}
+			if moved := m.inNamespace("elsewhere"); moved.Namespace != "elsewhere" {
+				t.Fatalf("%s cannot be moved", m.JSON)
+			}
+		}
+	})
+}
