@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/kube"
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/operate"
+	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/publish"
 	"github.com/addonmanager/addon-manager/internal/report"
 )
@@ -31,7 +33,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		home, _, err := ledger.Locate(ctx, client, a.set, a.stateNamespace, a.namespace())
+		home, stored, err := ledger.Locate(ctx, client, a.set, a.stateNamespace, a.namespace())
 		if err != nil {
 			return err
 		}
@@ -43,7 +45,12 @@ func (a *app) statusCommand() *cobra.Command {
 			return err
 		case *watch:
 			return a.watchStatus(ctx, client, home)
-		case a.wantsJSON():
+		case stored.ConfigMap != nil && stored.Unreadable == nil:
+			// With no daemon running, a pause or a resume has not been published yet.
+			annotated := slices.DeleteFunc(status.Pauses, func(pause report.Pause) bool { return pause.Object.Name == "" })
+			status.Pauses = append(plan.Pauses(stored.Ledger), annotated...)
+		}
+		if a.wantsJSON() {
 			return printJSON(status)
 		}
 		printerFor(os.Stdout).Status(status, time.Now())

@@ -18,16 +18,16 @@ import (
 )
 
 // Forecast returns what a pass would start with, with diffs. It changes nothing.
-func (e *Engine) Forecast(ctx context.Context) (report.Report, error) {
+func (e *Engine) Forecast(ctx context.Context) (*plan.Plan, error) {
 	if _, err := e.begin(ctx); err != nil {
-		return report.Report{}, err
+		return nil, err
 	}
 	p, err := e.makePlan(ctx, true)
 	if err == nil && e.tryDoubtfulUpdates(ctx, p.Actions) {
 		p, err = e.makePlan(ctx, true)
 	}
 	if err != nil {
-		return report.Report{}, err
+		return nil, err
 	}
 	slices.SortStableFunc(p.Actions, func(a, b *plan.Action) int { return apply.Stage(a) - apply.Stage(b) })
 	for _, action := range p.Actions {
@@ -42,7 +42,7 @@ func (e *Engine) Forecast(ctx context.Context) (report.Report, error) {
 			published.Publisher, report.Flags(published.Prune), report.Flags(p.Report.Prune))})
 	}
 	p.Report.Waiting = nil
-	return p.Report, nil
+	return p, nil
 }
 
 // tryDoubtfulUpdates asks by dry run about the updates that the server is likely to refuse, and

@@ -116,7 +116,7 @@ func (m memory) isFight(action *plan.Action, now time.Time) bool {
 	return true
 }
 
-// retryAllNow is for a changed directory, which may hold what a failed object was missing.
+// retryAllNow is for a changed directory or a new Namespace, which may be what a failed object was missing.
 func (m memory) retryAllNow() {
 	for key, setback := range m.setbacks {
 		if h := m.history[key]; h != nil && h.retryIn > 0 {

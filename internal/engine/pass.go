@@ -206,10 +206,13 @@ func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
 			continue
 		}
 		r.changes = append(r.changes, result.Change)
-		if result.Deletes() {
+		switch {
+		case result.Deletes():
 			clear(r.contents)
-		} else if result.Key.Kind == object.CRD {
+		case result.Key.Kind == object.CRD:
 			definitions = append(definitions, result.Action)
+		case result.Key.Kind == object.Namespace:
+			r.memory.retryAllNow()
 		}
 	}
 	r.permitted, r.freshLedger, r.confirmed = false, false, nil

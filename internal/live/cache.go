@@ -56,6 +56,8 @@ type tombstone struct {
 	last *object.Object
 	// certain is false when the object may only have left a selection.
 	certain bool
+	// final is true when last is known to be the state in which it went.
+	final bool
 }
 
 // New makes an empty cache.
@@ -80,14 +82,14 @@ func (c *Cache) Get(key object.Key) *object.Object {
 	return c.objects[key]
 }
 
-// Deleted returns the last state of the recently deleted objects of a kind.
-func (c *Cache) Deleted(kind object.Kind) map[object.Key]*object.Object {
+// Deleted returns the recently deleted objects of a kind, as they were last seen.
+func (c *Cache) Deleted(kind object.Kind) map[object.Key]object.Deletion {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	deleted := map[object.Key]*object.Object{}
+	deleted := map[object.Key]object.Deletion{}
 	for key, grave := range c.gone {
 		if key.Kind == kind {
-			deleted[key] = grave.last
+			deleted[key] = object.Deletion{Last: grave.last, Final: grave.final}
 		}
 	}
 	return deleted

@@ -241,7 +241,7 @@ func (c *Cache) receive(f *feed, event watch.EventType, o *object.Object) {
 	default:
 		// An equal version means that the object only left this selection, and we have it as it is.
 		if held := c.objects[o.Key]; held != nil && newer(o, held) {
-			c.bury(tombstone{last: o})
+			c.bury(tombstone{last: o, final: true})
 			matters = true
 		}
 	}

@@ -44,6 +44,10 @@ func explainJSON(text []byte, start int) *lineError {
 		return errorAt(lineOf(text, at), "%s", tooDeep)
 	case bytes.HasPrefix(rest, []byte("{{")):
 		return errorAt(lineOf(text, at), "%s: {{ … }}", unrendered)
+	case bytes.HasPrefix(text[at:], []byte("//")):
+		return errorAt(lineOf(text, at), "a // comment, which JSON does not allow")
+	case bytes.HasSuffix(bytes.TrimSpace(text[:at]), []byte(",")) && (text[at] == '}' || text[at] == ']'):
+		return errorAt(lineOf(text, at), "not valid JSON: a comma before the closing bracket")
 	case at+1 >= len(text):
 		return errorAt(lineOf(text, at), "not valid JSON: it ends too early")
 	}

@@ -71,6 +71,13 @@ type Placement struct {
 	Parked    bool
 }
 
+// Deletion is what is known of an object that is gone.
+type Deletion struct {
+	Last *Object
+	// Final is false when it may have changed again before it went.
+	Final bool
+}
+
 // GVK returns the kind with the version that the JSON is in.
 func (o *Object) GVK() schema.GroupVersionKind { return o.Kind.WithVersion(o.Version) }
 

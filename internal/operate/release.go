@@ -17,6 +17,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/observe"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/publish"
 	"github.com/addonmanager/addon-manager/internal/report"
@@ -55,7 +56,7 @@ func (s *Set) Release(ctx context.Context, addon string, to *Set) (Result, error
 func (s *Set) ReleaseAll(ctx context.Context) (Result, error) {
 	result := s.newResult()
 	status, _ := publish.ReadStatus(ctx, s.client, s.home)
-	inherited, err := s.inherited(ctx, status)
+	inherited, err := s.inherited(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -81,13 +82,13 @@ func (s *Set) ReleaseAll(ctx context.Context) (Result, error) {
 }
 
 // inherited returns the unmarked objects that the default set might prune or has parked.
-func (s *Set) inherited(ctx context.Context, status report.Report) (objects []*object.Object, err error) {
+func (s *Set) inherited(ctx context.Context) (objects []*object.Object, err error) {
 	if s.home.Set != object.DefaultSet {
 		return nil, nil
 	}
-	kinds := slices.Clone(plan.DefaultKinds)
-	for _, stale := range status.Stale {
-		if kind := report.KeyOf(stale.Object).Kind; !slices.Contains(kinds, kind) {
+	kinds := observe.Kinds(s.ledger.Kinds)
+	for _, kind := range plan.UpstreamKinds {
+		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
 	}

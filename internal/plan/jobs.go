@@ -10,6 +10,9 @@ func (p *planner) jobHasRun(it *item) bool {
 	if it.Workload == nil || !it.Workload.SelfDeleting {
 		return false
 	}
+	if deleted := p.DeletedJobs[it.Key]; deleted.Final && !deleted.Last.Health.Finished {
+		return false
+	}
 	run, recorded := p.jobRecord(it)
 	switch {
 	case !recorded && p.LedgerFault == "":
@@ -28,7 +31,7 @@ func (p *planner) jobHasRun(it *item) bool {
 func (p *planner) jobRecord(it *item) (ledger.Job, bool) {
 	seen := it.live
 	if seen == nil {
-		seen = p.DeletedJobs[it.Key]
+		seen = p.DeletedJobs[it.Key].Last
 	}
 	if seen == nil || seen.AppliedDigest != it.Digest {
 		run := p.Ledger.Jobs[it.ID()]

@@ -42,7 +42,7 @@ type Input struct {
 	// UnreadKinds holds the kinds whose list failed, so that Live may be out of date.
 	UnreadKinds map[object.Kind]error
 	// DeletedJobs holds Jobs as they were when they went.
-	DeletedJobs map[object.Key]*object.Object
+	DeletedJobs map[object.Key]object.Deletion
 	// Evidence answers the previous plan's Inspect, and Contents its Examine.
 	Evidence health.Evidence
 	Contents map[object.Key]Contents

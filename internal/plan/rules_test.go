@@ -187,3 +187,36 @@ func TestWhitelist(t *testing.T) {
 		t.Errorf("upstream has %d kinds", len(kinds))
 	}
 }
+
+func TestNamespaceWaitsForAnObjectInItsGrace(t *testing.T) {
+	const labels = "labels: {addonmanager.kubernetes.io/mode: Reconcile}"
+	w := newWorld(filepath.Join(t.TempDir(), "addons"))
+	w.extra["ns.yaml"] = "{apiVersion: v1, kind: Namespace, metadata: {name: app, " + labels + "}}\n---\n" +
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: inside, namespace: app, " + labels + "}}"
+	w.install(app("stays"))
+	w.extra = nil
+	namespace := parse(w.live["Namespace/app"])
+	w.ledger.Stale = map[string]ledger.Stale{namespace.UID: {Since: w.now.Add(-grace)}}
+	in := w.input()
+	in.Whitelist = map[object.Kind]bool{object.Namespace: true, object.ConfigMap: true}
+	in.Contents = map[object.Key]plan.Contents{namespace.Key: {Objects: []*object.Object{parse(w.live["ConfigMap/inside"])}}}
+	if got := fateOf(plan.Make(in), "app"); got != 6 {
+		t.Errorf("got %d", got)
+	}
+}
+
+func TestHeldWorkloadKeepsWhatItUses(t *testing.T) {
+	w := newWorld(filepath.Join(t.TempDir(), "addons"))
+	settings := func(name string) spec {
+		return spec{Kind: "ConfigMap", Name: name, Addon: "settings", Mode: "Reconcile"}
+	}
+	w.install(app("old"), settings("used"), settings("unused"))
+	tree.Set(w.live["Deployment/old"], tree.List{tree.Map{"configMap": tree.Map{"name": "used"}}}, "spec", "template", "spec", "volumes")
+	w.Grace = 0
+	w.install(spec{Kind: "Deployment", Name: "new", Addon: "old", Mode: "Reconcile", Broken: true})
+	in := w.input()
+	in.Whitelist[object.ConfigMap] = true
+	if p := plan.Make(in); fateOf(p, "used") != 7 || fateOf(p, "unused") != pruned {
+		t.Errorf("got %+v", p.Report.Stale)
+	}
+}

@@ -19,6 +19,19 @@ func ProblemAt(problem manifest.Problem, key object.Key) report.Problem {
 	return report.Problem{File: problem.File, Line: problem.Line, Addon: problem.Addon, Object: report.ObjectOf(key), Message: problem.Message}
 }
 
+// Pauses lists the pauses that a ledger holds.
+func Pauses(l ledger.Ledger) []report.Pause {
+	pauses := []report.Pause{}
+	for _, name := range slices.Sorted(maps.Keys(l.Pauses)) {
+		pause := l.Pauses[name]
+		if name == ledger.WholeSet {
+			name = ""
+		}
+		pauses = append(pauses, report.Pause{Addon: name, By: pause.By, Reason: pause.Reason, Since: pause.Since})
+	}
+	return pauses
+}
+
 func (p *planner) summarise() {
 	dir := p.Desired.Directory
 	for _, problem := range dir.Problems {
@@ -36,13 +49,7 @@ func (p *planner) summarise() {
 	for _, blank := range dir.Blank {
 		p.warn(manifest.Problem{Origin: blank, Message: "the file is blank; whatever came from it is kept until it is filled or removed"}, object.Key{})
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Ledger.Pauses)) {
-		pause := p.Ledger.Pauses[name]
-		if name == ledger.WholeSet {
-			name = ""
-		}
-		p.plan.Report.Pauses = append(p.plan.Report.Pauses, report.Pause{Addon: name, By: pause.By, Reason: pause.Reason, Since: pause.Since})
-	}
+	p.plan.Report.Pauses = Pauses(p.Ledger)
 	p.plan.Report.Addons = make([]report.Addon, 0, len(p.addons))
 	for _, a := range p.addons {
 		p.plan.Report.Addons = append(p.plan.Report.Addons, p.summariseAddon(a))

@@ -127,15 +127,14 @@ func (r *Reconciler) engineConfig(command string) engine.Config {
 func (r *Reconciler) Plan(ctx context.Context) (Report, error) {
 	e := engine.New(r.engineConfig("plan"))
 	defer e.Close()
-	forecast, err := e.Forecast(ctx)
+	p, err := e.Forecast(ctx)
 	if err != nil {
 		return Report{}, explain(err)
 	}
-	held := slices.ContainsFunc(forecast.Stale, func(s Stale) bool {
-		// The changes may well be what a successor lacks.
-		return s.Rule == report.RuleWhole || s.Rule == report.RuleMass || s.Rule == report.RuleSuccessors && len(forecast.Changes) == 0
-	})
-	return forecast, verdict(forecast, held && forecast.Prune.Enabled)
+	// A hold for health may well end with the changes.
+	lasting := len(p.Report.Changes) == 0 ||
+		slices.ContainsFunc(p.Report.Stale, func(s Stale) bool { return s.Rule == report.RuleWhole || s.Rule == report.RuleMass })
+	return p.Report, verdict(p.Report, p.Held && lasting)
 }
 
 func verdict(outcome Report, held bool) error {

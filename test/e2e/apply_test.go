@@ -220,6 +220,13 @@ func TestJobs(t *testing.T) {
 	w.awaitAbsent("Job/once")
 	w.mentions(w.syncFails(), "it failed and then deleted itself")
 	equal(w, "runs", runs(), 3)
+
+	w.write("app.yaml", job("once", selfDeleting, image(cluster.Endless)))
+	w.daemon()
+	w.awaitStatus("run on", "not finished")
+	interrupted := w.uid("Job/once")
+	w.delete("Job/once")
+	w.eventually("a Job that is deleted unfinished runs again", func() bool { uid := w.uid("Job/once"); return uid != "" && uid != interrupted })
 }
 
 func TestFightWithAnotherController(t *testing.T) {

@@ -103,6 +103,14 @@ func TestFailingWrites(t *testing.T) {
 	}
 }
 
+func TestObjectsFollowANamespaceThatFailedAtFirst(t *testing.T) {
+	w := newWorld(t)
+	w.write("app.yaml", manifest("v1", "Namespace", "NS-late"), configMap("inside", "one", inNamespace("NS-late")))
+	w.behindProxy().inject(2, func(r *http.Request) bool { return isWrite(r) && r.URL.Path == "/api/v1/namespaces" }, refuse(500))
+	w.sync()
+	w.present("ConfigMap/NS-late/inside")
+}
+
 func TestListThatFailsOnItsSecondPage(t *testing.T) {
 	w := newWorld(t)
 	w.write("many.yaml", idle("a"), idle("b"), idle("c"), idle("d"))

@@ -293,4 +293,5 @@ func TestUsersTextStaysText(t *testing.T) {
 	w.write("a\x1b[31m\nb.yaml", configMap("app", "\x1b]0;title\a", labelled("addonmanager.kubernetes.io/mode", "\x1b[2J")), configMap("other", "\x1b[2J"))
 	w.omits(w.exits(0, "validate")+w.exits(0, "plan")+w.sync()+w.exits(0, "pause", "--reason=\x1b[2J")+w.exits(0, "status"), "\x1b", "\a")
 	w.present("ConfigMap/other")
+	w.mentions(w.exits(0, "status"), `paused   the whole set: by NS`, `\x1b[2J`)
 }

@@ -161,6 +161,7 @@ func TestSerialRolloutStopsAtTheFirstFailure(t *testing.T) {
 		w.has("Deployment/c", imagePath, "one")
 	}
 	w.syncFails("--rollout=serial", "--wait=false")
+	w.exits(1, "plan", "--rollout=serial")
 	w.daemon("--rollout=serial")
 	w.patch("ConfigMap/c", `data: {key: tampered}`)
 	w.awaitField("ConfigMap/c", "/data/key", "one")
