@@ -71,7 +71,7 @@ func (f *faults) check(value tree.Value, s shape.Shape, path []string) {
 	if value == nil || s.Form == shape.Unknown || len(path) == 1 && path[0] == "status" {
 		return
 	}
-	fits := false
+	var fits bool
 	switch node := value.(type) {
 	case tree.Map:
 		if fits = s.Form == shape.Struct || s.Form == shape.Map; fits {

@@ -92,7 +92,7 @@ func (p *planner) findSuccessors() {
 func unreadySuccessor(s *stale) string {
 	anyServes := slices.ContainsFunc(s.successors, func(next *item) bool { return next.health.Ready > 0 })
 	for _, next := range s.successors {
-		why := ""
+		var why string
 		switch {
 		case next.addon.released:
 			why = "was released"
@@ -124,7 +124,8 @@ func blockedByOld(s *stale, next *item) string {
 	if s.Workload == nil || s.Health.Ready == 0 {
 		return ""
 	}
-	old, successor, cause := s.Workload, next.Workload, ""
+	var cause string
+	old, successor := s.Workload, next.Workload
 	port, shared := old.SharedHostPort(successor)
 	switch {
 	case shared && s.Kind == object.DaemonSet && next.Kind == object.DaemonSet:

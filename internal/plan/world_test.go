@@ -152,13 +152,12 @@ func (w *world) carryOut(action *plan.Action) {
 // record stores the ledger in its stored form, so that nothing rests on memory.
 func (w *world) record(p *plan.Plan) { w.ledger = must(ledger.Decode(p.Ledger.Encode())) }
 
-func (w *world) pass() *plan.Plan {
+func (w *world) pass() {
 	p := w.plan()
 	w.record(p)
 	for _, action := range p.Actions {
 		w.carryOut(action)
 	}
-	return p
 }
 
 // settle is a workload's controller.

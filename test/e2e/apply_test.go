@@ -181,8 +181,8 @@ func TestImmutableFields(t *testing.T) {
 	w.present(refs...)
 	w.omits(before, strings.Fields(uids())...)
 
-	w.create(claim("data"))
-	w.write("claim.yaml", claim("data", recreate, `spec: {accessModes: [ReadWriteMany]}`))
+	w.create(dataClaim())
+	w.write("claim.yaml", dataClaim(recreate, `spec: {accessModes: [ReadWriteMany]}`))
 	w.mentions(w.syncFails("--adopt", "--wait=false"), "a PersistentVolumeClaim is never recreated")
 	w.has("PersistentVolumeClaim/data", "/spec/accessModes/0", "ReadWriteOnce")
 }

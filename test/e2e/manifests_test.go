@@ -93,8 +93,8 @@ func service(name string, edits ...string) string {
 	return manifest("v1", "Service", name, append([]string{`spec: {selector: {of: nothing}, ports: [{name: web, port: 80}]}`}, edits...)...)
 }
 
-func claim(name string, edits ...string) string {
-	return manifest("v1", "PersistentVolumeClaim", name, append([]string{`spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`}, edits...)...)
+func dataClaim(edits ...string) string {
+	return manifest("v1", "PersistentVolumeClaim", "data", append([]string{`spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`}, edits...)...)
 }
 
 func widgetDefinition(specProperties string) string {

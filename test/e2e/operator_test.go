@@ -138,7 +138,7 @@ func TestDeleteSet(t *testing.T) {
 		configMap("once", "one", ensureExists), configMap("adopted", "ours"), configMap("kept", "one", annotated("addon-manager/prune", "false")))
 	daemon := w.start("run", "--adopt")
 	w.awaitSettled(1)
-	w.create(claim("data", inNamespace("NS-shared")))
+	w.create(dataClaim(inNamespace("NS-shared")))
 	w.mentions(w.exits(1, "delete", "--yes"), "a daemon is running")
 	daemon.stop()
 	w.mentions(w.exits(1, "delete", "--set=default", "--yes"), "never deleted")

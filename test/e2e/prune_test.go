@@ -102,7 +102,7 @@ func TestContainersStayWhileTheyHoldOthersObjects(t *testing.T) {
 	w.write("stays.yaml", configMap("stays", "one"))
 	w.write("app.yaml", manifest("v1", "Namespace", "NS-app"), widgetDefinition(""), deployment("app", inNamespace("NS-app")), service("app", inNamespace("NS-app")))
 	w.sync()
-	w.create(claim("data", inNamespace("NS-app")), widget("theirs"))
+	w.create(dataClaim(inNamespace("NS-app")), widget("theirs"))
 	w.remove("app.yaml")
 
 	w.mentions(w.sync("--prune-whitelist=all", "--prune-limit=100%"), "Namespace/NS-app: left behind")
