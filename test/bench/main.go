@@ -37,7 +37,7 @@ func (b *bench) kubectlApply(dir string, flags ...string) []string {
 func main() {
 	b := &bench{}
 	flag.IntVar(&b.rounds, "rounds", 3, "runs of each, of which the median counts")
-	flag.DurationVar(&b.rest, "rest", 2*time.Minute, "how long to watch a daemon at rest")
+	flag.DurationVar(&b.rest, "rest", time.Minute, "how long to watch a daemon at rest")
 	parts := flag.String("parts", "peers,scale,corpus,daemon", "what to measure; quick is the floor and addon-manager alone")
 	flag.Parse()
 	wanted := func(part string) bool { return slices.Contains(strings.Split(*parts, ","), part) }
