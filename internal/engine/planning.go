@@ -88,7 +88,7 @@ func (e *Engine) makePlan(ctx context.Context, lookUpMissing bool) (*plan.Plan, 
 	r := &p.Report
 	r.Directory, r.Revision, r.Publisher, r.Time = e.Directory, string(e.dir.Revision), e.Publisher, time.Now().UTC().Truncate(time.Second)
 	r.Prune = report.PruneSettings{
-		Enabled: e.Prune, Whitelist: slices.Compact(slices.Sorted(slices.Values(e.Whitelist))), GraceSeconds: e.Grace.Seconds(),
+		Enabled: e.Prune, Whitelist: append([]string{}, slices.Compact(slices.Sorted(slices.Values(e.Whitelist)))...), GraceSeconds: e.Grace.Seconds(),
 		LimitPercent: e.LimitPercent, Inherited: e.PruneInherited, AllowEmpty: e.AllowEmpty,
 	}
 	for _, warning := range warnings {

@@ -165,6 +165,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"a.json", `{"a":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}", tooDeep},
 		{"a.yaml", second + "data: [" + strings.Repeat("1,", 2*maxDocumentValues) + "]", "a.yaml:1: a document with more than"},
 		{"a.yaml", strings.Repeat("---\n"+second, maxObjects+1), "a.yaml: more than 100000 objects"},
+		{"a.yaml", strings.Repeat("---\n{kind: A, apiVersion: v1, metadata: {name: a}}\n", maxObjects+1), "a.yaml: more than 100000 objects"},
 		{"a.json", strings.Repeat(secondJSON, maxObjects+1), "a.json: more than 100000 objects"},
 		{".revision", "latest", ".revision: must hold an integer or a semantic version"},
 		{"a/kustomization.yaml", "resources: [missing.yaml]", "a/kustomization.yaml: kustomize: "},

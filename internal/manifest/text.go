@@ -112,15 +112,11 @@ func isMarker(line []byte, marker string) bool {
 	return found && (len(rest) == 0 || rest[0] == ' ' || rest[0] == '\t' || rest[0] == '\n')
 }
 
-// estimateObjects counts without parsing, so that a huge input is refused quickly.
+// estimateObjects counts without parsing, so that a huge input is refused quickly. An object may
+// repeat one or two of these keys, but seldom all three.
 func estimateObjects(text []byte) int {
-	count := func(s string) int { return bytes.Count(text, []byte(s)) }
-	block := count("\napiVersion:") + count("\n- apiVersion:") + count("\n  apiVersion:") + count("\n  - apiVersion:")
-	flow := count("{apiVersion:") + min(count(`"apiVersion"`), count(`"metadata"`))
-	if bytes.HasPrefix(text, []byte("apiVersion:")) {
-		block++
-	}
-	return block + flow
+	count := func(key string) int { return bytes.Count(text, []byte(key+":")) + bytes.Count(text, []byte(key+`":`)) }
+	return min(count("apiVersion"), count("kind"), count("metadata"))
 }
 
 // estimateValues is an upper bound on a document's values, within a factor of two.

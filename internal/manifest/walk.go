@@ -45,12 +45,13 @@ func IsIgnored(name string) bool {
 func walk(root string) *walker {
 	w := &walker{visited: map[string]bool{}}
 	// Resolving once makes a swapped link give the old tree or the new, never a mixture.
-	resolved, err := filepath.EvalSymlinks(root)
+	absolute, _ := filepath.Abs(root)
+	resolved, err := filepath.EvalSymlinks(absolute)
 	var info fs.FileInfo
 	if err == nil {
 		info, err = os.Stat(resolved)
 	}
-	name := filepath.Base(root)
+	name := filepath.Base(absolute)
 	switch {
 	case err != nil:
 		w.fail(Origin{File: root}, reason(err))

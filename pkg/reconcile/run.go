@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/addonmanager/addon-manager/internal/elect"
@@ -16,7 +17,7 @@ import (
 // file events and cluster events, and outlasts bad files and an absent API server. Its only
 // error of note is [ErrOtherDirectory].
 func (r *Reconciler) Run(ctx context.Context) error {
-	d := &daemon{Reconciler: r, journal: journal{log: r.options.Logger}}
+	d := &daemon{Reconciler: r, identity: r.options.Hostname + "_" + string(uuid.NewUUID()), journal: journal{log: r.options.Logger}}
 	for {
 		err := d.term(ctx)
 		switch {
@@ -44,7 +45,9 @@ func sleep(ctx context.Context, duration time.Duration) {
 // daemon is the state of one Run.
 type daemon struct {
 	*Reconciler
-	journal journal
+	// identity lasts across terms, so that after an outage the leader need not wait out its own Lease.
+	identity string
+	journal  journal
 }
 
 // lead makes passes until the right to write is lost. confirm asks the server whether it is.

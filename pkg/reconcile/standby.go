@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/uuid"
-
 	"github.com/addonmanager/addon-manager/internal/elect"
 	"github.com/addonmanager/addon-manager/internal/engine"
 	"github.com/addonmanager/addon-manager/internal/ledger"
@@ -26,7 +24,7 @@ func (d *daemon) term(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lease := elect.Lease{Client: d.client, Home: home, Identity: d.options.Hostname + "_" + string(uuid.NewUUID()), Log: d.options.Logger}
+	lease := elect.Lease{Client: d.client, Home: home, Identity: d.identity, Log: d.options.Logger}
 	underLease := func(ctx context.Context) error {
 		return lease.Lead(ctx, func(ctx context.Context) error { return d.lead(ctx, lease.Confirm) })
 	}

@@ -42,14 +42,34 @@ func (w *world) inventory() []string {
 	return strings.Fields(w.kubectl("get", kinds, "-A", "-o", `jsonpath={range .items[*]}{.kind}/{.metadata.namespace}/{.metadata.name} {end}`))
 }
 
-// staysQuiet allows a write of the status alone, since pods are starting meanwhile.
-func (w *world) staysQuiet(flags ...string) {
+// install makes one pass, and returns the writes that are expected to be tried again by the next.
+func (w *world) install(folder string) (outcome reconcile.Report, retries int) {
 	w.t.Helper()
-	for _, write := range w.writesDuring(func() { w.sync(flags...) }) {
-		if !strings.Contains(write.URI, "/configmaps/addon-manager-"+w.set+"?") && (!strings.Contains(write.URI, "-state?") || !strings.Contains(w.field(w.ledgerRef(), "/data"), "outcome")) {
-			w.t.Fatalf("a second sync of %v wrote: %v", flags, write)
-		}
+	// A rule of Gateway API's TLSRoute uses a function that servers before 1.31 do not have.
+	if hasGateway := folder == w.dir || filepath.Base(folder) == "gateway-api"; hasGateway && serverMinor(w.t, w.cluster.Bin) < 31 {
+		retries = 1
 	}
+	outcome = w.report(retries, syncArgs([]string{"--wait=false", folder})...)
+	equal(w, "failures", len(outcome.Failures), retries)
+	for _, failure := range outcome.Failures {
+		w.mentions(failure.Message, "tlsroutes.gateway.networking.k8s.io", "isIP")
+	}
+	return outcome, retries
+}
+
+// installsOnce fails if a second pass writes. With controllers, pods and Jobs are making progress
+// meanwhile, which the status and the ledger's record of Jobs may follow.
+func (w *world) installsOnce(folder string) reconcile.Report {
+	w.t.Helper()
+	outcome, retries := w.install(folder)
+	writes := slices.DeleteFunc(w.writesDuring(func() { w.install(folder) }), func(write cluster.Request) bool {
+		return w.cluster.Controllers && (strings.Contains(write.URI, "/configmaps/addon-manager-"+w.set+"?") ||
+			strings.Contains(write.URI, "-state?") && strings.Contains(w.field(w.ledgerRef(), "/data"), "outcome"))
+	})
+	if len(writes) != retries {
+		w.t.Fatalf("a second sync of %s wrote: %v", folder, writes)
+	}
+	return outcome
 }
 
 func TestCorpusEachAloneThenDeleted(t *testing.T) {
@@ -57,8 +77,7 @@ func TestCorpusEachAloneThenDeleted(t *testing.T) {
 	before := w.inventory()
 	for _, folder := range folders {
 		w.exits(0, "validate", folder)
-		w.sync("--wait=false", folder)
-		w.staysQuiet("--wait=false", folder)
+		w.installsOnce(folder)
 		w.omits(w.exits(0, "delete", "--yes"), "keep ")
 		w.eventually("nothing is left of "+folder, func() bool {
 			return !slices.ContainsFunc(w.inventory(), func(o string) bool { return !slices.Contains(before, o) })
@@ -68,10 +87,9 @@ func TestCorpusEachAloneThenDeleted(t *testing.T) {
 
 func TestCorpusAllTogether(t *testing.T) {
 	w, folders := corpusWorld(t, "current", cluster.Options{})
-	outcome := w.report(0, syncArgs([]string{"--wait=false"})...)
+	outcome := w.installsOnce(w.dir)
 	equal(w, "the addons", len(outcome.Addons), len(folders))
 	equal(w, "the warnings", outcome.Warnings, []reconcile.Problem{})
-	w.quiet("--wait=false")
 }
 
 func TestCorpusUpgrades(t *testing.T) {

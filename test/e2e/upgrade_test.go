@@ -94,8 +94,9 @@ func TestOldThatBlocksTheNewIsKept(t *testing.T) {
 	w.absent("Deployment/old")
 }
 
+// It runs alone, since a DaemonSet that tolerates every taint would see its node come and go.
 func TestDeadNodeHoldsNothing(t *testing.T) {
-	w := newWorld(t)
+	w := worldOn(t, shared(t))
 	dead := w.name + "-dead"
 	check(t, w.cluster.AddNode(t.Context(), dead, corev1.Taint{Key: w.name, Effect: corev1.TaintEffectNoSchedule}))
 	t.Cleanup(func() { w.delete("Node/" + dead) })
