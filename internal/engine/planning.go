@@ -99,9 +99,9 @@ func (e *Engine) makePlan(ctx context.Context, lookUpMissing bool) (*plan.Plan, 
 
 func (e *Engine) observe(ctx context.Context, in *plan.Input, lookUpMissing bool) (warnings []string) {
 	applied := observe.Kinds(in.Ledger.Kinds)
-	for _, entry := range in.Desired.Entries {
-		if entry.Usable() && !slices.Contains(applied, entry.Kind) {
-			applied = append(applied, entry.Kind)
+	for _, kind := range in.Desired.Kinds {
+		if !slices.Contains(applied, kind) {
+			applied = append(applied, kind)
 		}
 	}
 	in.Whitelist, warnings = plan.ResolveWhitelist(e.Whitelist, e.catalog, applied)

@@ -26,7 +26,8 @@ type Addon struct {
 	afterFrom Origin
 }
 
-func (d *Desired) groupAddons() {
+// groupAddons reuses the digests of the previous result, which may be nil.
+func (d *Desired) groupAddons(previous *Desired) {
 	d.AddonByName = make(map[string]*Addon, len(d.Directory.Addons))
 	for name := range d.Directory.Addons {
 		d.AddonByName[name] = &Addon{Name: name}
@@ -42,17 +43,12 @@ func (d *Desired) groupAddons() {
 	for _, e := range d.Entries {
 		addon := d.AddonByName[e.From.Addon]
 		addon.Entries = append(addon.Entries, e)
-		if after := e.List(object.AfterAnnotation); len(after) > 0 {
-			addon.After, addon.afterFrom = append(addon.After, after...), e.From
+		if len(e.after) > 0 {
+			addon.After, addon.afterFrom = append(addon.After, e.after...), e.From
 		}
 	}
 	for _, addon := range d.AddonByName {
-		digests := make([]string, len(addon.Entries))
-		for i, e := range addon.Entries {
-			digests[i] = e.Digest
-		}
-		slices.Sort(digests)
-		addon.Digest = object.Digest(digests...)
+		addon.Digest = digestOf(addon, previous)
 		slices.Sort(addon.After)
 		addon.After = slices.Compact(addon.After)
 	}
@@ -63,6 +59,20 @@ func (d *Desired) groupAddons() {
 	for _, name := range slices.Sorted(maps.Keys(d.AddonByName)) {
 		d.place(d.AddonByName[name], nil, placed)
 	}
+}
+
+func digestOf(addon *Addon, previous *Desired) string {
+	if previous != nil {
+		if same := previous.AddonByName[addon.Name]; same != nil && slices.Equal(same.Entries, addon.Entries) {
+			return same.Digest
+		}
+	}
+	digests := make([]string, len(addon.Entries))
+	for i, e := range addon.Entries {
+		digests[i] = e.Digest
+	}
+	slices.Sort(digests)
+	return object.Digest(digests...)
 }
 
 // place appends an addon after those that it names. trail holds the addons that wait for it.

@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/addonmanager/addon-manager/internal/catalog"
@@ -22,6 +23,8 @@ type Entry struct {
 	Skipped string
 	// Fault says why it cannot be applied.
 	Fault *Problem
+
+	after []string
 }
 
 // Usable reports whether the entry can be applied.
@@ -39,11 +42,14 @@ type Desired struct {
 	Defined map[object.Kind]*Entry
 	// Doubtful says why a file may name more than could be read from it.
 	Doubtful map[string]string
+	// Kinds lists those of the usable entries.
+	Kinds []object.Kind
 	// Namespaces holds those that the manifests are in or define.
 	Namespaces map[string]bool
 
 	// unserved holds the kind and name of the entries whose group and scope are not certain.
-	unserved map[[2]string]bool
+	unserved     map[[2]string]bool
+	hasConflicts bool
 }
 
 // Names reports whether any manifest may mean this object.
@@ -87,12 +93,17 @@ func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
 		d.add(entry)
 	}
 	for i, entry := range d.Entries {
-		d.Entries[i] = d.ByKey[entry.Key]
+		if d.hasConflicts {
+			d.Entries[i] = d.ByKey[entry.Key]
+		}
+		if d.Entries[i].Usable() && !slices.Contains(d.Kinds, entry.Kind) {
+			d.Kinds = append(d.Kinds, entry.Kind)
+		}
 		if entry.Kind == object.CRD {
 			d.Defined[entry.Defines] = d.Entries[i]
 		}
 	}
-	d.groupAddons()
+	d.groupAddons(b.last)
 	b.entries, b.last = entries, d
 	return d
 }
@@ -127,7 +138,7 @@ func (b *Binder) bind(m *Manifest, scopes map[object.Kind]bool) *Entry {
 	default:
 		m = m.inNamespace(cmp.Or(m.Namespace, b.Namespace))
 	}
-	e := &Entry{Manifest: m, Resource: resource, Unserved: !served, Fault: m.Invalid}
+	e := &Entry{Manifest: m, Resource: resource, Unserved: !served, Fault: m.Invalid, after: m.List(object.AfterAnnotation)}
 	switch {
 	case !served:
 		e.Fault = &Problem{m.From, b.catalog.WhyUnserved(m.Written)}
@@ -192,6 +203,6 @@ func (d *Desired) add(e *Entry) {
 		conflicting := *first
 		conflicting.Skipped = ""
 		conflicting.Fault = &Problem{first.From, fmt.Sprintf("defined differently in %s and %s; it is left as it is", first.From, e.From)}
-		d.ByKey[e.Key] = &conflicting
+		d.ByKey[e.Key], d.hasConflicts = &conflicting, true
 	}
 }

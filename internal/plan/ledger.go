@@ -51,7 +51,7 @@ func Selected(set string, o *object.Object) bool {
 
 func (p *planner) updateLedger() {
 	next := &p.plan.Ledger
-	kinds, namespaces, unmarked, accepted := map[object.Kind]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
+	namespaces, unmarked, accepted := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	next.Addons, next.Jobs, next.Stale = map[string]ledger.Addon{}, map[string]ledger.Job{}, map[string]ledger.Stale{}
 	// What could not be seen this time is not forgotten.
 	if len(p.Desired.Directory.Problems) > 0 || len(p.Desired.Directory.Blank) > 0 || len(p.Unread) > 0 || len(p.UnreadKinds) > 0 || p.isEmpty() {
@@ -69,7 +69,6 @@ func (p *planner) updateLedger() {
 		if !it.Usable() || it.addon.released {
 			continue
 		}
-		kinds[it.Kind], namespaces[it.Namespace] = true, true
 		if it.live != nil && it.action == nil && !Selected(p.Set, it.live) {
 			unmarked[it.ID()] = true
 		}
@@ -83,8 +82,9 @@ func (p *planner) updateLedger() {
 			next.Stale[s.UID] = s.clock
 		}
 	}
+	maps.Copy(namespaces, p.Desired.Namespaces)
 	kindNames := setOf(p.Ledger.Kinds)
-	for kind := range kinds {
+	for _, kind := range p.Desired.Kinds {
 		kindNames[kind.String()] = true
 	}
 	next.Kinds, next.Namespaces, next.Unmarked, next.Accepted = sorted(kindNames), sorted(namespaces), sorted(unmarked), sorted(accepted)

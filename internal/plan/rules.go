@@ -46,13 +46,17 @@ func (s *stale) holdBy(rule int, reason string) {
 
 // findStale applies rules 2 and 4, which decide what is stale at all.
 func (p *planner) findStale() {
-	named := make(map[*object.Object]bool, len(p.items))
+	unnamed := len(p.Live)
 	for _, it := range p.items {
-		named[it.live] = true
+		if it.live != nil {
+			unnamed--
+		}
+	}
+	if unnamed == 0 {
+		return
 	}
 	for key, o := range p.Live {
-		// The first test only spares the second, which is slower.
-		if !named[o] && !p.Desired.Names(key) && p.owns(o) {
+		if !p.Desired.Names(key) && p.owns(o) {
 			p.stale = append(p.stale, &stale{Object: o, addon: o.Addon()})
 		}
 	}
