@@ -212,6 +212,8 @@ func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
 		case result.Key.Kind == object.CRD:
 			definitions = append(definitions, result.Action)
 		case result.Key.Kind == object.Namespace:
+			// It may be the ledger's own.
+			r.state.unwritable = nil
 			r.memory.retryAllNow()
 		}
 	}

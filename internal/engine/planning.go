@@ -82,6 +82,9 @@ func (e *Engine) makePlan(ctx context.Context, lookUpMissing bool) (*plan.Plan, 
 	}
 	e.unmarked = p.Ledger.Unmarked
 	p.WakeAt = Earliest(p.WakeAt, rediscoverAt)
+	if delay := e.state.retryIn(); delay > 0 {
+		p.WakeAt, p.Unaccepted = Earliest(p.WakeAt, time.Now().Add(delay)), true
+	}
 	if len(p.Examine) > 0 {
 		p.WakeAt = Earliest(p.WakeAt, e.listedAt.Add(contentsLifetime))
 	}

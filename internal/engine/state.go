@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -89,6 +90,18 @@ func (s *state) fault() string {
 		return fmt.Sprintf("the ledger %s cannot be written: %v", name, s.unwritable)
 	}
 	return ""
+}
+
+// retryIn is how soon a ledger that was refused is worth another try, or 0. A server that has
+// just started lacks kube-system and its roles for a moment.
+func (s *state) retryIn() time.Duration {
+	switch {
+	case apierrors.IsNotFound(s.unwritable):
+		return 2 * time.Second
+	case s.unwritable != nil || apierrors.IsForbidden(s.stored.Unreadable):
+		return 20 * time.Second
+	}
+	return 0
 }
 
 // needsSaving is false for a mistyped path too, which must leave no ledger behind.

@@ -260,6 +260,20 @@ func TestAbsentAPIServer(t *testing.T) {
 	daemon.stop()
 }
 
+func TestStateNamespaceThatComesLate(t *testing.T) {
+	w := newWorld(t)
+	w.write("app.yaml", configMap("app", "one"))
+	script := w.start("sync", "--wait=applied", "--state-namespace", w.name+"-late")
+	w.awaitPresent("ConfigMap/app")
+	w.create(manifest("v1", "Namespace", "NS-late"))
+	script.expect(0)
+	w.present("ConfigMap/NS-late/addon-manager-NS-state", "ConfigMap/NS-late/addon-manager-NS")
+
+	w.write("own.yaml", manifest("v1", "Namespace", "NS-own"))
+	w.sync("--wait=false", "--state-namespace", w.name+"-own")
+	w.present("ConfigMap/NS-own/addon-manager-NS-state")
+}
+
 func TestStarterAddons(t *testing.T) {
 	w := newWorld(t)
 	w.dir, _ = filepath.Abs(filepath.Join("..", "..", "addons"))
