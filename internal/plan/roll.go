@@ -28,7 +28,11 @@ func (p *planner) roll(it *item) {
 	pods := p.Evidence.Pods(it.live)
 	outdated := health.Outdated(it.live, pods)
 	whole := known && p.Evidence.HasEveryPod(it.live)
-	if whole && len(outdated) == 0 {
+	replacementUnready := slices.ContainsFunc(pods, func(pod *object.Object) bool {
+		return pod.Deleting || !pod.Health.Healthy && !slices.Contains(outdated, pod)
+	})
+	// Unless dead nodes explain the count, the status lags the pods, and its health cannot be trusted yet.
+	if whole && len(outdated) == 0 && !replacementUnready && len(pods) < len(p.Evidence.AllPods(it.live)) {
 		return
 	}
 	progress := fmt.Sprintf("rolling, %d/%d updated (OnDelete)", it.health.Updated, it.health.Wanted)
@@ -36,10 +40,7 @@ func (p *planner) roll(it *item) {
 		progress += "; " + it.health.Message
 	}
 	it.health.Healthy, it.health.Message = false, progress
-	replacementUnready := slices.ContainsFunc(pods, func(pod *object.Object) bool {
-		return pod.Deleting || !pod.Health.Healthy && !slices.Contains(outdated, pod)
-	})
-	if whole && !replacementUnready {
+	if whole && !replacementUnready && len(outdated) > 0 {
 		pod := outdated[0]
 		reason := fmt.Sprintf("on %s it runs an old template of %s", pod.Placement.Node, it.Key)
 		p.act(DeletePod, report.Roll, pod, it.From.Addon, reason).Confirm = []object.Key{it.Key}
