@@ -16,10 +16,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 
-	"github.com/addonmanager/addon-manager/internal/kube"
-	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/output"
+	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // app holds what all commands share.
@@ -66,7 +68,7 @@ func (a *app) start(*cobra.Command, []string) error {
 			return fmt.Errorf("%s must be text or json, not %q", flag, value)
 		}
 	}
-	if err := ledger.CheckSetName(a.set); err != nil {
+	if err := store.CheckSetName(a.set); err != nil {
 		return err
 	}
 	a.started = true
@@ -89,7 +91,7 @@ func (a *app) fatal(err error) {
 		a.log.Error("stopped", "reason", err.Error())
 		return
 	}
-	fmt.Fprintln(os.Stderr, report.Printable("addon-manager: "+err.Error()))
+	fmt.Fprintln(os.Stderr, text.Printable("addon-manager: "+err.Error()))
 }
 
 // takeKubectlOptions sets the connection flags that the command line has not.
@@ -141,8 +143,8 @@ func (a *app) wantsJSON() bool { return a.output == "json" }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-func printerFor(file *os.File) report.Printer {
-	return report.Printer{Out: file, Color: isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+func printerFor(file *os.File) output.Printer {
+	return output.Printer{Out: file, Color: isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
 func printJSON[T any](result T) error {

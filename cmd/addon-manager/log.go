@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/text"
 )
 
 // textHandler writes a record as a sentence: time, message, object, reason, then any other attributes.
@@ -46,6 +46,6 @@ func (h textHandler) Handle(_ context.Context, record slog.Record) error {
 	}
 	h.writing.Lock()
 	defer h.writing.Unlock()
-	_, err := io.WriteString(h.out, report.Printable(line)+"\n")
+	_, err := io.WriteString(h.out, text.Printable(line)+"\n")
 	return err
 }

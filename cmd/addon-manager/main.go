@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/addonmanager/addon-manager/internal/kube"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/text"
 )
 
 // The exit codes.
@@ -56,12 +56,12 @@ func execute(ctx context.Context, args []string) int {
 		return exitChanges
 	case !app.started || errors.As(err, new(usageError)):
 		for line := range strings.Lines("addon-manager: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, report.Printable(strings.Trim(line, "\t\n")))
+			fmt.Fprintln(os.Stderr, text.Printable(strings.Trim(line, "\t\n")))
 		}
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
 		return exitUsage
 	case kube.Unreachable(err):
-		err = fmt.Errorf("cannot reach the API server: %w", kube.Plainly(err))
+		err = fmt.Errorf("cannot reach the API server: %w", kube.UnwrapURLError(err))
 	}
 	app.fatal(err)
 	return exitFailed

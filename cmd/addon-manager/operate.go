@@ -13,21 +13,23 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/operate"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/admin"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/output"
+	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // action is a command on a set. addon is "" when none was named.
-type action func(ctx context.Context, set *operate.Set, addon string) (operate.Result, error)
+type action func(ctx context.Context, set *admin.Set, addon string) (admin.Result, error)
 
-func (a *app) openSet(ctx context.Context, name string) (*operate.Set, error) {
+func (a *app) openSet(ctx context.Context, name string) (*admin.Set, error) {
 	client, err := a.client()
 	if err != nil {
 		return nil, err
 	}
-	return operate.Open(ctx, client, name, a.stateNamespace, a.namespace())
+	return admin.Open(ctx, client, name, a.stateNamespace, a.namespace())
 }
 
 func (a *app) operatorCommand(command *cobra.Command, act action) *cobra.Command {
@@ -58,7 +60,7 @@ func (a *app) operatorCommand(command *cobra.Command, act action) *cobra.Command
 	return command
 }
 
-func printResult(out report.Printer, result operate.Result) {
+func printResult(out output.Printer, result admin.Result) {
 	for _, step := range result.Steps {
 		text := report.Problem{Object: step.Object, Message: step.Message}
 		switch {
@@ -83,7 +85,7 @@ func (a *app) pauseCommand() *cobra.Command {
 		Example: `  addon-manager pause dns --reason "hotfix for the outage"`,
 	}
 	reason := command.Flags().String("reason", "", "Why, for whoever reads the status")
-	return a.operatorCommand(command, func(ctx context.Context, set *operate.Set, addon string) (operate.Result, error) {
+	return a.operatorCommand(command, func(ctx context.Context, set *admin.Set, addon string) (admin.Result, error) {
 		return set.Pause(ctx, addon, *reason)
 	})
 }
@@ -93,7 +95,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		Use:     "resume [ADDON]",
 		Short:   "End a pause, or take a released addon back",
 		Example: "  addon-manager resume dns",
-	}, func(ctx context.Context, set *operate.Set, addon string) (operate.Result, error) {
+	}, func(ctx context.Context, set *admin.Set, addon string) (admin.Result, error) {
 		return set.Resume(ctx, addon)
 	})
 }
@@ -104,7 +106,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Short: "Let through, once, what is held by prune rules 6 to 8 or by the rollout",
 		Example: `  addon-manager approve --dry-run
   addon-manager approve dns`,
-	}, func(ctx context.Context, set *operate.Set, addon string) (operate.Result, error) {
+	}, func(ctx context.Context, set *admin.Set, addon string) (admin.Result, error) {
 		return set.Approve(ctx, addon)
 	})
 }
@@ -128,11 +130,11 @@ func (a *app) releaseCommand() *cobra.Command {
 		}
 		return nil
 	}
-	return a.operatorCommand(command, func(ctx context.Context, set *operate.Set, addon string) (result operate.Result, err error) {
+	return a.operatorCommand(command, func(ctx context.Context, set *admin.Set, addon string) (result admin.Result, err error) {
 		if *all {
 			return set.ReleaseAll(ctx)
 		}
-		var to *operate.Set
+		var to *admin.Set
 		if *toSet != "" {
 			if to, err = a.openSet(ctx, *toSet); err != nil {
 				return result, err
@@ -153,28 +155,28 @@ func (a *app) deleteCommand() *cobra.Command {
 				return usagef("name the set with --set; the default set is never deleted")
 			}
 			if a.set == reconcile.DefaultSet {
-				return operate.ErrDefaultSet
+				return admin.ErrDefaultSet
 			}
 			return nil
 		},
 	}
 	yes := command.Flags().BoolP("yes", "y", false, "Do not ask")
 	timeout := command.Flags().Duration("timeout", 5*time.Minute, "How long to wait for the objects to go")
-	return a.operatorCommand(command, func(ctx context.Context, set *operate.Set, _ string) (operate.Result, error) {
+	return a.operatorCommand(command, func(ctx context.Context, set *admin.Set, _ string) (admin.Result, error) {
 		uninstall, err := set.PlanDelete(ctx)
 		switch {
 		case err != nil:
-			return operate.Result{}, err
+			return admin.Result{}, err
 		case set.DryRun:
 			return uninstall.Result, nil
 		case !*yes && !confirm(ctx, uninstall.Result):
-			return operate.Result{}, errors.New("nothing was deleted; answer yes, or pass --yes")
+			return admin.Result{}, errors.New("nothing was deleted; answer yes, or pass --yes")
 		}
 		return uninstall.Run(ctx, *timeout)
 	})
 }
 
-func confirm(ctx context.Context, listing operate.Result) bool {
+func confirm(ctx context.Context, listing admin.Result) bool {
 	printResult(printerFor(os.Stderr), listing)
 	fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
 	answered := make(chan string, 1)
@@ -201,7 +203,7 @@ func (a *app) completeAddons(command *cobra.Command, args []string, _ string) (n
 	defer cancel()
 	if set, err := a.openSet(ctx, a.set); err == nil && len(args) == 0 {
 		for _, name := range set.Addons() {
-			names = append(names, report.Printable(name))
+			names = append(names, text.Printable(name))
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
@@ -211,8 +213,8 @@ func (a *app) completeSets(command *cobra.Command, _ []string, _ string) (names 
 	ctx, cancel := a.completing(command)
 	defer cancel()
 	if client, err := a.client(); err == nil {
-		if home, _, err := ledger.Locate(ctx, client, cmp.Or(a.set, reconcile.DefaultSet), a.stateNamespace, a.namespace()); err == nil {
-			names = operate.Sets(ctx, client, home.Namespace)
+		if home, _, err := store.Locate(ctx, client, cmp.Or(a.set, reconcile.DefaultSet), a.stateNamespace, a.namespace()); err == nil {
+			names = admin.Sets(ctx, client, home.Namespace)
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp

@@ -9,8 +9,10 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/output"
+	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // logInterval is how often a log repeats what a sync is waiting for.
@@ -79,10 +81,10 @@ func (p *progress) draw() {
 	if end.IsZero() {
 		end = first.GiveUpAt
 	}
-	left := report.Left(end, time.Now())
+	left := output.Left(end, time.Now())
 	if p.terminal {
 		width, _, _ := term.GetSize(int(os.Stderr.Fd()))
-		fmt.Fprint(os.Stderr, "\r\x1b[K"+report.Shorten(report.Printable(fmt.Sprintf("waiting, %s left: %s", left, what)), max(width, 40)-1))
+		fmt.Fprint(os.Stderr, "\r\x1b[K"+text.Shorten(text.Printable(fmt.Sprintf("waiting, %s left: %s", left, what)), max(width, 40)-1))
 		p.drawn = true
 	} else if what != p.logged || time.Since(p.logAt) > logInterval {
 		p.logged, p.logAt = what, time.Now()

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/addonmanager/addon-manager/internal/publish"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
 )
 
@@ -97,8 +97,8 @@ func (a *app) afterPass() func(reconcile.Report) {
 		if shrink.Reset(idleAfter); !a.wantsJSON() {
 			return
 		}
-		status := publish.Bounded(r)
-		if len(r.Changes) > 0 || !publish.Same(status, last) {
+		status := store.Bounded(r)
+		if len(r.Changes) > 0 || !store.Same(status, last) {
 			_ = printJSONLine(r)
 		}
 		last = status

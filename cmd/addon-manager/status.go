@@ -10,12 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/addonmanager/addon-manager/internal/kube"
-	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/operate"
+	"github.com/addonmanager/addon-manager/internal/admin"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/publish"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -33,14 +32,14 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		home, stored, err := ledger.Locate(ctx, client, a.set, a.stateNamespace, a.namespace())
+		home, stored, err := store.Locate(ctx, client, a.set, a.stateNamespace, a.namespace())
 		if err != nil {
 			return err
 		}
-		status, err := publish.ReadStatus(ctx, client, home)
+		status, err := store.ReadStatus(ctx, client, home)
 		switch {
-		case errors.Is(err, publish.ErrNoStatus):
-			return fmt.Errorf("%w: %w", err, operate.UnknownSet(ctx, client, home))
+		case errors.Is(err, store.ErrNoStatus):
+			return fmt.Errorf("%w: %w", err, admin.UnknownSet(ctx, client, home))
 		case err != nil:
 			return err
 		case *watch:
@@ -59,9 +58,9 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) watchStatus(ctx context.Context, client *kube.Client, home ledger.Home) error {
+func (a *app) watchStatus(ctx context.Context, client *kube.Client, home store.Home) error {
 	out := printerFor(os.Stdout)
-	return publish.WatchStatus(ctx, client, home, func(status report.Report) error {
+	return store.WatchStatus(ctx, client, home, func(status report.Report) error {
 		if a.wantsJSON() {
 			return printJSONLine(status)
 		}

@@ -8,8 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 func (a *app) syncCommand() *cobra.Command {
@@ -71,7 +72,7 @@ func (a *app) conclude(outcome reconcile.Report, err error, heading string) erro
 	}
 	if out := printerFor(os.Stdout); finished {
 		out.Findings(outcome, time.Now())
-		out.Text(heading + report.Summary(outcome) + ".")
+		out.Text(heading + output.Summary(outcome) + ".")
 	}
 	return err
 }

@@ -10,11 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/validate"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 var kubeVersion = regexp.MustCompile(`^v?1\.(\d{1,3})(\.\d+.*)?$`)
@@ -55,26 +57,26 @@ func (a *app) validateCommand() *cobra.Command {
 		}
 		switch {
 		case len(result.Failures) > 0:
-			return fmt.Errorf("not valid: %s", report.Count(len(result.Failures), "error"))
+			return fmt.Errorf("not valid: %s", text.Count(len(result.Failures), "error"))
 		case *strict && len(result.Warnings) > 0:
-			return fmt.Errorf("not valid under --strict: %s", report.Count(len(result.Warnings), "warning"))
+			return fmt.Errorf("not valid under --strict: %s", text.Count(len(result.Warnings), "warning"))
 		}
 		return nil
 	}
 	return command
 }
 
-func printValidation(out report.Printer, r validate.Result) {
+func printValidation(out output.Printer, r validate.Result) {
 	if r.Previous != nil {
 		printComparison(out, r.Previous)
 	}
 	out.Problems("warning", r.Warnings)
 	out.Problems("error", r.Failures)
-	out.Text(fmt.Sprintf("%s in %s: %s, %s.", report.Count(r.Objects, "object"), report.Count(r.Addons, "addon"),
-		report.Count(len(r.Failures), "error"), report.Count(len(r.Warnings), "warning")))
+	out.Text(fmt.Sprintf("%s in %s: %s, %s.", text.Count(r.Objects, "object"), text.Count(r.Addons, "addon"),
+		text.Count(len(r.Failures), "error"), text.Count(len(r.Warnings), "warning")))
 }
 
-func printComparison(out report.Printer, c *validate.Comparison) {
+func printComparison(out output.Printer, c *validate.Comparison) {
 	for _, added := range c.Added {
 		out.Line("add", added.Object.String())
 	}
@@ -99,7 +101,7 @@ func printComparison(out report.Printer, c *validate.Comparison) {
 		if removed.Pruned {
 			out.Line("prune", text)
 		} else {
-			out.Line("keep", text+"; "+report.Hold(report.Stale{Rule: removed.Rule, Reason: removed.Reason}, time.Time{}))
+			out.Line("keep", text+"; "+output.Hold(report.Stale{Rule: removed.Rule, Reason: removed.Reason}, time.Time{}))
 		}
 	}
 }

@@ -7,12 +7,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/publish"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 const (
@@ -35,17 +36,17 @@ type announced struct {
 // announce publishes the status and the events. Only the loss of the right to write is an error.
 func (r *pass) announce(ctx context.Context, p *plan.Plan) error {
 	r.Metrics.Show(p.Report)
-	statusKey := publish.StatusKey(r.state.home)
+	statusKey := r.state.home.StatusKey()
 	if !r.state.watched {
 		if _, err := r.state.cache.Refresh(ctx, catalog.ConfigMaps, statusKey); err != nil {
 			r.complain("the status", err)
 		}
 	}
-	published, _ := publish.StatusIn(r.state.cache.Get(statusKey))
-	events := publish.EventsOf(p.Report.Changes, r.announced.newFailures(p.Report, published, time.Now()))
-	outdated := !publish.Same(published, publish.Bounded(p.Report))
+	published, _ := store.StatusIn(r.state.cache.Get(statusKey))
+	events := output.EventsOf(p.Report.Changes, r.announced.newFailures(p.Report, published, time.Now()))
+	outdated := !store.Same(published, store.Bounded(p.Report))
 	if due := r.announced.statusAt.Add(statusInterval); outdated && r.Watch && time.Now().Before(due) {
-		p.WakeAt, outdated = Earliest(p.WakeAt, due), false
+		p.RequeueAt, outdated = Earliest(p.RequeueAt, due), false
 	}
 	if r.isNoSet() || !outdated && len(events) == 0 {
 		return nil
@@ -55,10 +56,10 @@ func (r *pass) announce(ctx context.Context, p *plan.Plan) error {
 	}
 	if outdated {
 		if err := r.Publish(ctx, p.Report); err != nil && !apierrors.IsForbidden(err) {
-			p.WakeAt = Earliest(p.WakeAt, time.Now().Add(statusRetry))
+			p.RequeueAt = Earliest(p.RequeueAt, time.Now().Add(statusRetry))
 		}
 	}
-	if err := publish.Record(ctx, r.Client, r.state.home, r.uidOf, events...); err != nil {
+	if err := store.RecordEvents(ctx, r.Client, r.state.home, r.uidOf, events...); err != nil {
 		r.complain("events", err)
 	}
 	return nil
@@ -75,11 +76,11 @@ func (e *Engine) Publish(ctx context.Context, status report.Report) error {
 		return nil
 	}
 	s := &e.state
-	key := publish.StatusKey(s.home)
-	saved, err := publish.WriteStatus(ctx, e.Client, s.home, s.cache.Get(key), status)
-	if ledger.IsRace(err) {
+	key := s.home.StatusKey()
+	saved, err := store.WriteStatus(ctx, e.Client, s.home, s.cache.Get(key), status)
+	if store.IsRace(err) {
 		if saved, err = s.cache.Refresh(ctx, catalog.ConfigMaps, key); err == nil {
-			saved, err = publish.WriteStatus(ctx, e.Client, s.home, saved, status)
+			saved, err = store.WriteStatus(ctx, e.Client, s.home, saved, status)
 		}
 	}
 	e.announced.statusAt = time.Now()
@@ -118,7 +119,7 @@ func (a *announced) newFailures(now, published report.Report, at time.Time) []re
 	}
 	var fresh []report.Problem
 	for _, failure := range now.Failures {
-		failure.Message = report.Shorten(failure.Message, publish.MaxMessage)
+		failure.Message = text.Shorten(failure.Message, store.MaxMessage)
 		if _, known := a.failures[failure]; !known {
 			fresh = append(fresh, failure)
 		}

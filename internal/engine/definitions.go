@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/plan"
 )
 
@@ -49,7 +49,7 @@ func (e *Engine) awaitDefinitions(ctx context.Context, written []*plan.Action) {
 		})
 	}
 	poll(ctx, discoveryLag, func(ctx context.Context) bool {
-		if !slices.ContainsFunc(e.binder.Bind(e.dir, e.catalog).Entries, lags) {
+		if !slices.ContainsFunc(e.files.Desired(e.catalog).Entries, lags) {
 			return true
 		}
 		_ = e.discover(ctx)

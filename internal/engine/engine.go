@@ -6,26 +6,23 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/dirwatch"
-	"github.com/addonmanager/addon-manager/internal/kube"
-	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/live"
-	"github.com/addonmanager/addon-manager/internal/manifest"
-	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/cluster/cache"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/observe"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/desired"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/observe"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/publish"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 )
 
 // Config says what an engine manages, and how.
 type Config struct {
 	plan.Settings
-	// Directory and AdmissionControls are absolute. The second may be "".
-	Directory, AdmissionControls string
-	// Namespace is for manifests that name none.
-	Namespace string
+	Files desired.Config
 	// StateNamespace is "" for the default.
 	StateNamespace string
 	Whitelist      []string
@@ -40,9 +37,9 @@ type Config struct {
 
 	Client  *kube.Client
 	Log     *slog.Logger
-	Metrics *publish.Metrics
+	Metrics *output.Metrics
 	// MayWrite is asked before each round of writes. Its error ends the pass.
-	MayWrite func(context.Context, ledger.Home) error
+	MayWrite func(context.Context, store.Home) error
 	// OneShot is true for a sync, which asks MayWrite even if there is nothing to write.
 	OneShot bool
 }
@@ -54,10 +51,8 @@ type Engine struct {
 	// wake is filled when another pass may have something to do.
 	wake chan struct{}
 
-	reader *manifest.Reader
-	binder manifest.Binder
-	files  *dirwatch.Watcher
-	dir    *manifest.Directory
+	files *desired.Loader
+	dir   *manifest.Directory
 
 	catalog      *catalog.Catalog
 	discoveredAt time.Time
@@ -71,7 +66,7 @@ type Engine struct {
 	contents  map[object.Key]plan.Contents
 	listedAt  time.Time
 	unmarked  []string
-	memo      *merge.Memo
+	memo      *diff.Memo
 	memory    memory
 
 	started   bool
@@ -83,28 +78,21 @@ type Engine struct {
 func New(config Config) *Engine {
 	e := &Engine{
 		Config: config, wake: make(chan struct{}, 1),
-		reader: manifest.NewReader(config.Directory, config.AdmissionControls),
-		binder: manifest.Binder{Namespace: config.Namespace, Set: config.Set},
-		memo:   &merge.Memo{}, memory: newMemory(), contents: map[object.Key]plan.Contents{},
+		files: desired.NewLoader(config.Files),
+		memo:  &diff.Memo{}, memory: newMemory(), contents: map[object.Key]plan.Contents{},
 	}
-	changed := live.Signal(e.wake)
+	changed := cache.Signal(e.wake)
 	e.view = observe.New(config.Client, config.Set, changed)
-	e.state.cache = live.New(config.Client, live.Options{Changed: changed})
+	e.state.cache = cache.New(config.Client, cache.Options{Changed: changed})
 	if config.Watch {
-		roots := []string{config.Directory}
-		if config.AdmissionControls != "" {
-			roots = append(roots, config.AdmissionControls)
-		}
-		e.files = dirwatch.New(roots, changed, config.Log)
+		e.files.Watch(changed, config.Log)
 	}
 	return e
 }
 
 // Close ends the watches.
 func (e *Engine) Close() {
-	if e.files != nil {
-		e.files.Close()
-	}
+	e.files.Close()
 	e.view.Reset()
 	e.state.cache.Close()
 }
@@ -113,8 +101,8 @@ func (e *Engine) Close() {
 func (e *Engine) Resync() {
 	e.view.Reset()
 	e.state.cache.Reset()
-	e.reader.Distrust()
-	e.catalog, e.memo = nil, &merge.Memo{}
+	e.files.Invalidate()
+	e.catalog, e.memo = nil, &diff.Memo{}
 	clear(e.contents)
 	e.memory.expire(time.Now())
 }
@@ -127,18 +115,6 @@ func (e *Engine) Await(ctx context.Context, until time.Time) {
 	case <-ctx.Done():
 	case <-timer.C:
 	case <-e.wake:
-	}
-}
-
-// read starts each watch before it trusts a reading, so that no change can fall between the two.
-func (e *Engine) read() {
-	dir := e.reader.Read()
-	for attempts := 0; e.files != nil && e.files.Follow(dir.Folders) && attempts < 5; attempts++ {
-		dir = e.reader.Read()
-	}
-	if dir != e.dir {
-		e.dir, e.rediscoverIn = dir, 0
-		e.memory.retryAllNow()
 	}
 }
 

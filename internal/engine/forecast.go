@@ -9,12 +9,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/addonmanager/addon-manager/internal/apply"
-	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/cluster/execute"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/publish"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Forecast returns what a pass would start with, with diffs. It changes nothing.
@@ -29,17 +30,17 @@ func (e *Engine) Forecast(ctx context.Context) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(p.Actions, func(a, b *plan.Action) int { return apply.Stage(a) - apply.Stage(b) })
+	slices.SortStableFunc(p.Actions, func(a, b *plan.Action) int { return execute.Stage(a) - execute.Stage(b) })
 	for _, action := range p.Actions {
 		if action.Operation != plan.Probe {
-			action.Diff = diff(action)
+			action.Diff = diffOf(action)
 			p.Report.Changes = append(p.Report.Changes, action.Change)
 		}
 	}
-	if published, err := publish.ReadStatus(ctx, e.Client, e.state.home); err == nil && !reflect.DeepEqual(published.Prune, p.Report.Prune) {
+	if published, err := store.ReadStatus(ctx, e.Client, e.state.home); err == nil && !reflect.DeepEqual(published.Prune, p.Report.Prune) {
 		p.Report.Warnings = append(p.Report.Warnings, report.Problem{Message: fmt.Sprintf(
 			"the prune settings differ from those that %s published: it has %s; this plan has %s",
-			published.Publisher, report.Flags(published.Prune), report.Flags(p.Report.Prune))})
+			published.Publisher, text.PruneFlags(published.Prune), text.PruneFlags(p.Report.Prune))})
 	}
 	p.Report.Waiting = nil
 	return p, nil
@@ -55,25 +56,25 @@ func (e *Engine) tryDoubtfulUpdates(ctx context.Context, actions []*plan.Action)
 			problem := action.Entry.UnknownField
 			err = apierrors.NewBadRequest(problem.Message)
 		case action.Operation != plan.Apply:
-		case action.Entry.UnknownField != nil || len(merge.ImmutableChanges(action.Key.Kind, object.LastApplied(action.Live.Tree()), action.Entry.Tree())) > 0:
+		case action.Entry.UnknownField != nil || len(diff.ImmutableChanges(action.Key.Kind, object.LastApplied(action.Live.Tree()), action.Entry.Tree())) > 0:
 			_, err = e.executor().DryRun(ctx, action)
 		}
 		if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 			// Dated ahead, so that it stands however long the planning takes.
-			e.memory.record(apply.Result{Action: action, Err: err}, time.Now().Add(time.Hour))
+			e.memory.record(execute.Result{Action: action, Err: err}, time.Now().Add(time.Hour))
 			refused = true
 		}
 	}
 	return refused
 }
 
-func diff(action *plan.Action) string {
+func diffOf(action *plan.Action) string {
 	switch action.Operation {
 	case plan.Create:
-		return merge.Diff(action.Key.Kind, nil, action.Intent.Body())
+		return diff.Diff(action.Key.Kind, nil, action.Intent.Body())
 	case plan.Apply, plan.Recreate:
 		if merged, err := action.Intent.Merged(action.Live); err == nil {
-			return merge.Diff(action.Key.Kind, action.Live.Tree(), merged)
+			return diff.Diff(action.Key.Kind, action.Live.Tree(), merged)
 		}
 	default:
 	}

@@ -8,12 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/addonmanager/addon-manager/internal/apply"
-	"github.com/addonmanager/addon-manager/internal/kube"
-	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/cluster/execute"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 const (
@@ -66,14 +67,14 @@ func (m memory) of(action *plan.Action, now time.Time) (*history, plan.Setback) 
 	return h, about
 }
 
-func (m memory) record(result apply.Result, now time.Time) {
+func (m memory) record(result execute.Result, now time.Time) {
 	h, setback := m.of(result.Action, now)
 	if result.Err != nil {
 		h.retryIn = min(max(2*h.retryIn, firstRetry), lastRetry)
-		setback.Message, setback.Passing = report.Shorten(kube.Plainly(result.Err).Error(), 2000), apply.Passing(result.Err)
+		setback.Message, setback.Passing = text.Shorten(kube.UnwrapURLError(result.Err).Error(), 2000), execute.Passing(result.Err)
 		setback.RetryAt = now.Add(wait.Jitter(h.retryIn, 0.25))
 		if result.Operation == plan.Apply {
-			setback.Immutable = apply.ImmutableFields(result.Err)
+			setback.Immutable = execute.ImmutableFields(result.Err)
 		}
 		m.setbacks[result.Key] = setback
 		return
@@ -107,10 +108,10 @@ func (m memory) isFight(action *plan.Action, now time.Time) bool {
 	case action.Live == nil:
 		setback.Message += "something keeps deleting it; backing off"
 	case len(action.Drift) == 0:
-		setback.Message += fmt.Sprintf("%s keeps applying another manifest; backing off", merge.ManagerOf(action.Live, object.LastAppliedAnnotation))
+		setback.Message += fmt.Sprintf("%s keeps applying another manifest; backing off", diff.ManagerOf(action.Live, object.LastAppliedAnnotation))
 	default:
 		setback.Message += fmt.Sprintf("%s keeps changing %s; backing off. To leave the field to it, name it in the annotation %s",
-			merge.ManagerOf(action.Live, action.Drift[0]), action.Drift[0], object.IgnoreAnnotation)
+			diff.ManagerOf(action.Live, action.Drift[0]), action.Drift[0], object.IgnoreAnnotation)
 	}
 	m.setbacks[action.Key] = setback
 	return true

@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/addonmanager/addon-manager/internal/apply"
-	"github.com/addonmanager/addon-manager/internal/kube"
-	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/cluster/execute"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 const (
@@ -76,7 +76,7 @@ func (r *pass) converge(ctx context.Context) (p *plan.Plan, err error) {
 		}
 		actions := r.next(p)
 		if round == maxRounds {
-			p.WakeAt = time.Now().Add(leftoverDelay)
+			p.RequeueAt = time.Now().Add(leftoverDelay)
 			return p, nil
 		}
 		stands, err := r.prepare(ctx, p, actions)
@@ -99,15 +99,15 @@ func (r *pass) converge(ctx context.Context) (p *plan.Plan, err error) {
 func (r *pass) next(p *plan.Plan) []*plan.Action {
 	actions := slices.DeleteFunc(slices.Clone(p.Actions), func(a *plan.Action) bool {
 		if r.attempts[attempt{a.Key, a.Operation}] >= maxAttempts {
-			p.WakeAt = Earliest(p.WakeAt, time.Now().Add(leftoverDelay))
+			p.RequeueAt = Earliest(p.RequeueAt, time.Now().Add(leftoverDelay))
 			return true
 		}
 		return a.Entry != nil && a.Entry.Unserved
 	})
 	isPrune := func(a *plan.Action) bool { return a.Operation == plan.Prune }
 	if i := slices.IndexFunc(actions, func(a *plan.Action) bool { return a.Key.Kind == object.CRD && !isPrune(a) }); i >= 0 {
-		definitions := apply.Stage(actions[i])
-		return slices.DeleteFunc(actions, func(a *plan.Action) bool { return apply.Stage(a) > definitions })
+		definitions := execute.Stage(actions[i])
+		return slices.DeleteFunc(actions, func(a *plan.Action) bool { return execute.Stage(a) > definitions })
 	}
 	if slices.ContainsFunc(actions, func(a *plan.Action) bool { return !isPrune(a) }) {
 		return slices.DeleteFunc(actions, isPrune)
@@ -174,14 +174,14 @@ func (r *pass) confirm(ctx context.Context, actions []*plan.Action) error {
 		return err
 	}
 	r.view.Pods.Relist(ctx, func(q kube.Query) bool { return len(grounds) > 0 && q.Resource.Kind != object.Event })
-	r.read()
+	r.files.Read()
 	_, err := r.reloadLedger(ctx)
 	r.freshLedger = true
 	return err
 }
 
-func (e *Engine) executor() apply.Executor {
-	return apply.Executor{Client: e.Client, Catalog: e.catalog, Objects: e.view.Objects, Pods: e.view.Pods}
+func (e *Engine) executor() execute.Executor {
+	return execute.Executor{Client: e.Client, Catalog: e.catalog, Objects: e.view.Objects, Pods: e.view.Pods}
 }
 
 func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
@@ -189,7 +189,7 @@ func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
 	var definitions []*plan.Action
 	for _, result := range r.executor().Run(ctx, actions) {
 		try := attempt{result.Key, result.Operation}
-		if r.attempts[try]++; errors.Is(result.Err, apply.ErrOutdated) && r.attempts[try] < maxAttempts {
+		if r.attempts[try]++; errors.Is(result.Err, execute.ErrOutdated) && r.attempts[try] < maxAttempts {
 			continue
 		}
 		if result.Err == nil {
@@ -197,7 +197,7 @@ func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
 		}
 		r.memory.record(result, time.Now())
 		if result.Applied != nil {
-			r.memo.Remember(merge.Pair{Intent: result.Intent, Live: result.Applied}, result.Comparison)
+			r.memo.Remember(diff.Pair{Intent: result.Intent, Live: result.Applied}, result.Comparison)
 		}
 		if result.Wrote || result.Err != nil {
 			r.Metrics.Action(result.Verb, result.Wrote)

@@ -10,11 +10,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/cluster/observe"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/observe"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // begin reads the files, the served kinds and the ledger side by side.
 func (e *Engine) begin(ctx context.Context) (freshLedger bool, err error) {
 	var reading sync.WaitGroup
-	reading.Go(e.read)
+	reading.Go(e.files.Read)
 	defer reading.Wait()
 	if freshLedger, err = e.loadLedger(ctx); err != nil || e.catalog != nil {
 		return freshLedger, err
@@ -46,7 +46,11 @@ func (e *Engine) discover(ctx context.Context) error {
 // bind asks again, ever more seldom, what the server serves while a manifest needs more.
 // It returns when to ask next, or zero.
 func (e *Engine) bind(ctx context.Context, doubtful bool) (*manifest.Desired, time.Time, error) {
-	desired := e.binder.Bind(e.dir, e.catalog)
+	desired := e.files.Desired(e.catalog)
+	if desired.Directory != e.dir {
+		e.dir, e.rediscoverIn = desired.Directory, 0
+		e.memory.retryAllNow()
+	}
 	for _, kind := range observe.Kinds(e.state.stored.Kinds) {
 		doubtful = doubtful || e.catalog.GroupFailed(kind.Group)
 	}
@@ -59,7 +63,7 @@ func (e *Engine) bind(ctx context.Context, doubtful bool) (*manifest.Desired, ti
 		}
 		e.rediscoverIn = min(2*e.rediscoverIn, lastRediscovery)
 	}
-	return e.binder.Bind(e.dir, e.catalog), e.discoveredAt.Add(e.rediscoverIn), nil
+	return e.files.Desired(e.catalog), e.discoveredAt.Add(e.rediscoverIn), nil
 }
 
 // makePlan gathers the planner's input, and answers its questions until it has no more.
@@ -81,15 +85,15 @@ func (e *Engine) makePlan(ctx context.Context, lookUpMissing bool) (*plan.Plan, 
 		return nil, ctx.Err()
 	}
 	e.unmarked = p.Ledger.Unmarked
-	p.WakeAt = Earliest(p.WakeAt, rediscoverAt)
+	p.RequeueAt = Earliest(p.RequeueAt, rediscoverAt)
 	if delay := e.state.retryIn(); delay > 0 {
-		p.WakeAt, p.Unaccepted = Earliest(p.WakeAt, time.Now().Add(delay)), true
+		p.RequeueAt, p.Unaccepted = Earliest(p.RequeueAt, time.Now().Add(delay)), true
 	}
 	if len(p.Examine) > 0 {
-		p.WakeAt = Earliest(p.WakeAt, e.listedAt.Add(contentsLifetime))
+		p.RequeueAt = Earliest(p.RequeueAt, e.listedAt.Add(contentsLifetime))
 	}
 	r := &p.Report
-	r.Directory, r.Revision, r.Publisher, r.Time = e.Directory, string(e.dir.Revision), e.Publisher, time.Now().UTC().Truncate(time.Second)
+	r.Directory, r.Revision, r.Publisher, r.Time = e.Files.Name(), string(e.dir.Revision), e.Publisher, time.Now().UTC().Truncate(time.Second)
 	r.Prune = report.PruneSettings{
 		Enabled: e.Prune, Whitelist: append([]string{}, slices.Compact(slices.Sorted(slices.Values(e.Whitelist)))...), GraceSeconds: e.Grace.Seconds(),
 		LimitPercent: e.LimitPercent, Inherited: e.PruneInherited, AllowEmpty: e.AllowEmpty,

@@ -9,11 +9,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/cache"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/live"
-	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 )
 
 // Reasons for which a pass does nothing at all.
@@ -25,9 +26,9 @@ var (
 
 // state is the set's ledger, and the watch on it and on the status.
 type state struct {
-	home   ledger.Home
-	stored ledger.Stored
-	cache  *live.Cache
+	home   store.Home
+	stored store.Stored
+	cache  *cache.Cache
 	// watched is true when the cache can be trusted to hold both ConfigMaps.
 	watched bool
 	// unwritable is the refusal of the last save, which holds until a later pass tries again.
@@ -39,7 +40,7 @@ func (e *Engine) loadLedger(ctx context.Context) (fresh bool, err error) {
 	s := &e.state
 	s.unwritable = nil
 	if s.home.Set == "" || apierrors.IsForbidden(s.stored.Unreadable) {
-		home, stored, err := ledger.Locate(ctx, e.Client, e.Set, e.StateNamespace, e.Namespace)
+		home, stored, err := store.Locate(ctx, e.Client, e.Set, e.StateNamespace, e.Files.Namespace)
 		if err != nil {
 			return false, err
 		}
@@ -66,7 +67,7 @@ func (e *Engine) takeCachedLedger() (changed bool) {
 	s := &e.state
 	before, now := s.stored.ConfigMap, s.cache.Get(s.home.LedgerKey())
 	if changed = (before == nil) != (now == nil) || now != nil && before.ResourceVersion != now.ResourceVersion; changed || now == nil {
-		s.stored = ledger.From(now)
+		s.stored = store.From(now)
 	}
 	return changed
 }
@@ -76,7 +77,7 @@ func (e *Engine) reloadLedger(ctx context.Context) (changed bool, err error) {
 	s := &e.state
 	_, err = s.cache.Refresh(ctx, catalog.ConfigMaps, s.home.LedgerKey())
 	if apierrors.IsForbidden(err) {
-		changed, s.stored = s.stored.Unreadable == nil, ledger.Stored{Unreadable: err}
+		changed, s.stored = s.stored.Unreadable == nil, store.Stored{Unreadable: err}
 		return changed, nil
 	}
 	return err == nil && e.takeCachedLedger(), err
@@ -119,7 +120,7 @@ func (e *Engine) saveLedger(ctx context.Context, next ledger.Ledger) (stands boo
 		s.stored = saved
 		s.cache.Put(saved.ConfigMap)
 		return true, nil
-	case ledger.IsRace(err):
+	case store.IsRace(err):
 		_, err = e.reloadLedger(ctx)
 		return false, err
 	case apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err):
@@ -153,7 +154,7 @@ func CheckRevision(l ledger.Ledger, revision manifest.Revision) error {
 // claim returns the ledger with this directory entered in it, or why the directory may not act.
 func (e *Engine) claim(desired *manifest.Desired) (ledger.Ledger, error) {
 	l := e.state.stored.Ledger
-	if err := CheckDirectory(l, e.Directory); e.Guard && err != nil {
+	if err := CheckDirectory(l, e.Files.Name()); e.Guard && err != nil {
 		return l, err
 	}
 	if err := CheckRevision(l, e.dir.Revision); !e.AllowOlder && err != nil {
@@ -167,7 +168,7 @@ func (e *Engine) claim(desired *manifest.Desired) (ledger.Ledger, error) {
 	}
 	l.Guarded = e.Guard && (l.Path == "" || l.Guarded)
 	if slices.ContainsFunc(desired.Entries, (*manifest.Entry).Usable) || !e.Guard && len(e.dir.Problems) == 0 {
-		l.Path, l.Revision = e.Directory, e.dir.Revision
+		l.Path, l.Revision = e.Files.Name(), e.dir.Revision
 	}
 	return l, nil
 }

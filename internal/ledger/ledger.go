@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 )
 
 // Version is the format that this release writes.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Kind is a kind with its group and no version.
@@ -110,11 +112,16 @@ type Key struct {
 }
 
 // String is the form that people read and write: Kind/namespace/name, or Kind/name.
-func (k Key) String() string {
-	if k.Namespace == "" {
-		return k.Kind.Kind + "/" + k.Name
-	}
-	return k.Kind.Kind + "/" + k.Namespace + "/" + k.Name
+func (k Key) String() string { return k.Ref().String() }
+
+// Ref returns the key as a report has it.
+func (k Key) Ref() report.Object {
+	return report.Object{Group: k.Kind.Group, Kind: k.Kind.Kind, Namespace: k.Namespace, Name: k.Name}
+}
+
+// KeyOf is the reverse of Ref.
+func KeyOf(o report.Object) Key {
+	return Key{Kind: Kind{Group: o.Group, Kind: o.Kind}, Namespace: o.Namespace, Name: o.Name}
 }
 
 // ID is the stored form, which also holds the group: Kind.group/namespace/name.

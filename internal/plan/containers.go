@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // IsContainer reports whether deleting an object of the kind deletes others with it.

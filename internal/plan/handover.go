@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/addonmanager/addon-manager/internal/health"
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // A handover moves a host port from one DaemonSet to another, a node at a time:
@@ -81,7 +81,7 @@ func (p *planner) findRivals() []*rival {
 	var rivals []*rival
 	for _, s := range p.stale {
 		if s.Kind == object.DaemonSet && len(s.Workload.HostPorts) > 0 {
-			undecided := s.rule == report.RuleWhole && p.Whitelist[s.Kind] && p.protection(s) == ""
+			undecided := s.rule == report.RuleComplete && p.Whitelist[s.Kind] && p.protection(s) == ""
 			rivals = append(rivals, &rival{live: s.Object, gives: s.candidate, mayGive: s.candidate || undecided})
 		}
 	}
@@ -121,18 +121,18 @@ func (p *planner) findTakers() []*taker {
 		case it.action != nil && it.action.Operation == Create && it.Mode == object.Reconcile:
 			if i := slices.IndexFunc(rivals, serves); i >= 0 {
 				port, _ := it.Workload.SharedHostPort(rivals[i].live.Workload)
-				it.action.Posture = merge.Parked
+				it.action.Posture = diff.Parked
 				it.action.Reason = fmt.Sprintf("it takes host port %s over from %s, node by node", port, rivals[i].live.Key)
 			}
-		case it.managed && !it.addon.paused && (merge.InHandover(it.live) || slices.ContainsFunc(rivals, gives)):
+		case it.managed && !it.addon.paused && (diff.InHandover(it.live) || slices.ContainsFunc(rivals, gives)):
 			takers = append(takers, &taker{live: it.live, addon: it.From.Addon, item: it, rivals: rivals, takes: true})
 		}
 	}
 	// A parked giver that nothing takes from any more, or that is now to be kept, is restored.
 	for _, s := range p.stale {
 		_, paused := p.Ledger.PauseOf(s.addon)
-		frozen := paused || s.Paused() || s.rule == report.RuleWhole || s.Deleting
-		if merge.InHandover(s.Object) && !frozen && s.rule != 0 && (!s.candidate || !wanted[s.Object]) {
+		frozen := paused || s.Paused() || s.rule == report.RuleComplete || s.Deleting
+		if diff.InHandover(s.Object) && !frozen && s.rule != 0 && (!s.candidate || !wanted[s.Object]) {
 			takers = append(takers, &taker{live: s.Object, addon: s.addon, rivals: rivalsOf(s.Object, all)})
 		}
 	}
@@ -171,18 +171,18 @@ func (p *planner) survey(t *taker) {
 }
 
 func (p *planner) step(t *taker) {
-	posture := merge.PostureOf(t.live)
+	posture := diff.PostureOf(t.live)
 	t.describe()
-	if posture == merge.Parked {
+	if posture == diff.Parked {
 		if p.Evidence.HasEveryPod(t.live) {
-			p.setPosture(t, t.live, merge.Moving, "it has a pod for every node, and gets its real template")
+			p.setPosture(t, t.live, diff.Moving, "it has a pod for every node, and gets its real template")
 		}
 		return
 	}
 	for _, pod := range t.free {
 		p.deletePod(t, pod, fmt.Sprintf("the host port is free on %s, so %s starts there", pod.Placement.Node, t.live.Key))
 	}
-	if posture == merge.Moving {
+	if posture == diff.Moving {
 		for _, pod := range health.Outdated(t.live, p.Evidence.Pods(t.live)) {
 			if pod.Placement.Scheduled && !pod.Health.Healthy && !pod.Deleting && t.takes {
 				p.deletePod(t, pod, fmt.Sprintf("it is not Ready, and %s has a newer template", t.live.Key))
@@ -193,7 +193,7 @@ func (p *planner) step(t *taker) {
 	case len(t.free) > 0:
 	case len(t.contested) > 0:
 		p.takeNode(t)
-	case posture == merge.Moving && (t.settling == "" || !t.takes || !slices.ContainsFunc(t.rivals, func(r *rival) bool { return r.mayGive })):
+	case posture == diff.Moving && (t.settling == "" || !t.takes || !slices.ContainsFunc(t.rivals, func(r *rival) bool { return r.mayGive })):
 		p.finish(t)
 	}
 }
@@ -211,8 +211,8 @@ func (p *planner) takeNode(t *taker) {
 		return
 	}
 	next.rival.busy = true
-	if merge.PostureOf(giver) != merge.Parked {
-		p.setPosture(t, giver, merge.Parked, fmt.Sprintf("parked, so that %s can take its host port node by node", t.live.Key))
+	if diff.PostureOf(giver) != diff.Parked {
+		p.setPosture(t, giver, diff.Parked, fmt.Sprintf("parked, so that %s can take its host port node by node", t.live.Key))
 	} else if giver.Health.Observed {
 		p.deletePod(t, next.pod, fmt.Sprintf("frees the host port on %s for %s", next.pod.Placement.Node, t.live.Key))
 	}
@@ -225,7 +225,7 @@ func (p *planner) finish(t *taker) {
 		p.deletePod(t, pod, fmt.Sprintf("%s may start on %s when that node is back", t.live.Key, pod.Placement.Node))
 	}
 	if len(parked) == 0 {
-		p.setPosture(t, t.live, merge.Normal, "the handover is over, and its update strategy is restored")
+		p.setPosture(t, t.live, diff.Normal, "the handover is over, and its update strategy is restored")
 	}
 }
 
@@ -238,7 +238,7 @@ func (t *taker) describe() {
 		t.contested[0].rival.live.Key, len(t.contested), t.item.health.Message)
 }
 
-func (p *planner) setPosture(t *taker, daemonSet *object.Object, posture merge.Posture, reason string) {
+func (p *planner) setPosture(t *taker, daemonSet *object.Object, posture diff.Posture, reason string) {
 	p.act(SetPosture, report.Handover, daemonSet, t.addon, reason).Posture = posture
 }
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
 )
 
 // maxCauses bounds the workloads whose pods are read only to explain their ill health.
@@ -30,7 +30,7 @@ func (p *planner) judgeHealth() {
 		it.health = p.Evidence.Judge(live)
 		if live.Deleting {
 			it.health.Message = beingDeleted(live)
-		} else if merge.InHandover(live) && it.health.Healthy {
+		} else if diff.InHandover(live) && it.health.Healthy {
 			it.health.Healthy, it.health.Message = false, "its handover is under way"
 		}
 	}

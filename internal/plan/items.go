@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/manifest"
-	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // probeInterval is how often the server is asked about a field that it dropped.
@@ -45,7 +45,7 @@ func (p *planner) compareManifests() {
 	p.items = make([]*item, 0, cap(all))
 	p.addonOf = make(map[string]*addon, len(p.Desired.Addons))
 	// applied holds the items whose manifest was the last to be applied, and pairs their objects.
-	applied, pairs := make([]*item, 0, cap(all)), make([]merge.Pair, 0, cap(all))
+	applied, pairs := make([]*item, 0, cap(all)), make([]diff.Pair, 0, cap(all))
 	for _, desired := range p.Desired.Addons {
 		a := &addon{Addon: desired}
 		_, a.paused = p.Ledger.PauseOf(a.Name)
@@ -57,12 +57,12 @@ func (p *planner) compareManifests() {
 			if a.released || !p.admissible(it) {
 				continue
 			}
-			intent := merge.Intent{Manifest: it.Manifest, Set: p.Set}
+			intent := diff.Intent{Manifest: it.Manifest, Set: p.Set}
 			if it.Workload != nil && it.Workload.HasReplicas && p.UnreadKinds[object.Autoscaler] != nil || autoscaled[it.Key] {
 				intent.Autoscaled = true
 			}
 			if p.classify(it, intent); it.managed && it.action == nil {
-				applied, pairs = append(applied, it), append(pairs, merge.Pair{Intent: intent, Live: it.live})
+				applied, pairs = append(applied, it), append(pairs, diff.Pair{Intent: intent, Live: it.live})
 			}
 		}
 		a.items = p.items[len(p.items)-len(desired.Entries):]
@@ -101,7 +101,7 @@ func (p *planner) admissible(it *item) bool {
 	switch {
 	case it.Skipped != "":
 	case it.Unserved && p.awaitsDefinition(it):
-		it.do(Create, report.Create, merge.Intent{Manifest: it.Manifest, Set: p.Set}, "it is missing; its CRD goes first")
+		it.do(Create, report.Create, diff.Intent{Manifest: it.Manifest, Set: p.Set}, "it is missing; its CRD goes first")
 		it.changes = true
 	case it.Fault != nil:
 		it.failure, it.retried = it.Fault, it.Unserved
@@ -127,13 +127,13 @@ func (p *planner) awaitsDefinition(it *item) bool {
 	return live == nil || !live.Health.Healthy && !live.Health.Failed || definition.Mode == object.Reconcile && live.AppliedDigest != definition.Digest
 }
 
-func (it *item) do(operation Operation, verb report.Verb, intent merge.Intent, reason string) {
+func (it *item) do(operation Operation, verb report.Verb, intent diff.Intent, reason string) {
 	it.action = newAction(operation, verb, it.Key, it.From.Addon, reason)
 	it.action.Live, it.action.Entry, it.action.Intent = it.live, it.Entry, intent
 }
 
 // classify decides whose the live object is, and whether it has this version of the manifest.
-func (p *planner) classify(it *item, intent merge.Intent) {
+func (p *planner) classify(it *item, intent diff.Intent) {
 	live := it.live
 	if live == nil {
 		if !p.jobHasRun(it) {
@@ -175,7 +175,7 @@ func (p *planner) classify(it *item, intent merge.Intent) {
 
 const takenOver = "taken over from another installer"
 
-func (p *planner) judgeDrift(it *item, intent merge.Intent, found merge.Comparison, accepted map[string]bool) {
+func (p *planner) judgeDrift(it *item, intent diff.Intent, found diff.Comparison, accepted map[string]bool) {
 	live := it.live
 	reply := p.Replies[it.Key]
 	serversOwn := found.Fingerprint == "" || accepted[found.Fingerprint] || reply.Fingerprint == found.Fingerprint
@@ -191,7 +191,7 @@ func (p *planner) judgeDrift(it *item, intent merge.Intent, found merge.Comparis
 	case !intent.Marked(live):
 		it.do(Apply, report.Update, intent, "it now comes from "+it.From.File)
 	case len(it.dropped) > 0 && p.Now.Before(probeAt):
-		p.wakeAt(probeAt)
+		p.requeueAt(probeAt)
 	case len(it.dropped) > 0:
 		it.do(Probe, report.Update, intent, "the server now takes "+listSome(it.dropped))
 	}

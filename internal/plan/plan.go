@@ -5,12 +5,12 @@ package plan
 import (
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/health"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Settings are the user's options.
@@ -55,7 +55,7 @@ type Input struct {
 	Setbacks map[object.Key]Setback
 	// Replies holds what is known from the last write of each object.
 	Replies map[object.Key]Reply
-	Memo    *merge.Memo
+	Memo    *diff.Memo
 }
 
 // Contents is what a Namespace or a CRD holds, events aside.
@@ -111,9 +111,9 @@ type Action struct {
 	Live *object.Object
 	// Entry and Intent are set for the operations up to Recreate.
 	Entry  *manifest.Entry
-	Intent merge.Intent
+	Intent diff.Intent
 	// Posture is for SetPosture, and for the Create of a DaemonSet.
-	Posture merge.Posture
+	Posture diff.Posture
 	// Drift lists the fields that a repair puts back.
 	Drift []string
 	// Confirm lists objects to read afresh before a deletion that rests on them.
@@ -136,8 +136,8 @@ type Plan struct {
 	// Inspect lists the workloads whose pods the planner wants to see, and Examine the
 	// Namespaces and CRDs whose contents it does.
 	Inspect, Examine []*object.Object
-	// WakeAt is when time alone changes the plan, or zero.
-	WakeAt time.Time
+	// RequeueAt is when time alone changes the plan, or zero.
+	RequeueAt time.Time
 
 	// Held is true when prune rule 1, 7 or 8 or a stopped rollout holds something.
 	Held bool
@@ -178,9 +178,9 @@ func Make(in Input) *Plan {
 	return p.plan
 }
 
-func (p *planner) wakeAt(at time.Time) {
-	if p.plan.WakeAt.IsZero() || at.Before(p.plan.WakeAt) {
-		p.plan.WakeAt = at
+func (p *planner) requeueAt(at time.Time) {
+	if p.plan.RequeueAt.IsZero() || at.Before(p.plan.RequeueAt) {
+		p.plan.RequeueAt = at
 	}
 }
 
@@ -195,7 +195,7 @@ func (p *planner) inspect(workload *object.Object) bool {
 
 func newAction(operation Operation, verb report.Verb, key object.Key, addon, reason string) *Action {
 	return &Action{
-		Change:    report.Change{Verb: verb, Object: report.ObjectOf(key), Addon: addon, Reason: reason},
+		Change:    report.Change{Verb: verb, Object: key.Ref(), Addon: addon, Reason: reason},
 		Operation: operation, Key: key,
 	}
 }
@@ -206,7 +206,7 @@ func (p *planner) act(operation Operation, verb report.Verb, live *object.Object
 	action := newAction(operation, verb, live.Key, addon, reason)
 	action.Live = live
 	if setback, found := p.Setbacks[live.Key]; found && setback.UID == live.UID && setback.Digest == "" && p.Now.Before(setback.RetryAt) {
-		p.wakeAt(setback.RetryAt)
+		p.requeueAt(setback.RetryAt)
 		p.fail(report.Problem{Addon: addon, Object: action.Object, Message: setback.Message}, setback.Passing)
 		return action
 	}

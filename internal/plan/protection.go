@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
 )
 
 // Protection says what on the object itself keeps it from being deleted, or "".
@@ -24,7 +24,7 @@ func Protection(o *object.Object) string {
 			values = o.Annotations
 		}
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if isClaim(key) && !merge.PutThere(o, section, key) {
+			if isClaim(key) && !diff.PutThere(o, section, key) {
 				return fmt.Sprintf("another tool claims it (%s)", key)
 			}
 		}

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/addonmanager/addon-manager/internal/health"
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // planRolls replaces the outdated pods of the OnDelete DaemonSets that ask for it.
@@ -17,7 +17,7 @@ func (p *planner) planRolls() {
 	}
 	for _, it := range p.items {
 		if it.Kind == object.DaemonSet && it.Is(object.RollAnnotation) && it.managed && it.current && !it.addon.paused &&
-			it.live.Workload.OnDelete && !merge.InHandover(it.live) && it.health.Observed && it.health.Updated < it.health.Wanted {
+			it.live.Workload.OnDelete && !diff.InHandover(it.live) && it.health.Observed && it.health.Updated < it.health.Wanted {
 			p.roll(it)
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 

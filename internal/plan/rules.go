@@ -7,7 +7,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // This file holds the prune rules, in the manual's order. Each returns why it keeps an
@@ -69,8 +69,8 @@ func (p *planner) applyPruneRules() {
 	}
 	incomplete := p.incomplete()
 	for _, s := range p.stale {
-		s.holdBy(report.RuleWhole, incomplete)
-		s.holdBy(report.RuleWhole, p.doubtfulFile(s))
+		s.holdBy(report.RuleComplete, incomplete)
+		s.holdBy(report.RuleComplete, p.doubtfulFile(s))
 		s.holdBy(report.RuleWhitelist, p.offWhitelist(s))
 		s.holdBy(report.RuleOwned, p.guardedInheritance(s))
 		s.holdBy(report.RuleUnprotected, p.protection(s))
@@ -87,7 +87,7 @@ func (p *planner) applyPruneRules() {
 		s.holdBy(report.RuleGrace, p.inGrace(s))
 		s.holdBy(report.RuleSuccessors, s.unready)
 		if len(s.successors) == 0 {
-			s.holdBy(report.RuleMass, mass)
+			s.holdBy(report.RuleMassDeletion, mass)
 			if s.rule == report.RuleGrace && mass != "" {
 				s.reason += "; then held as a mass deletion"
 			}
@@ -114,7 +114,7 @@ func (p *planner) isEmpty() bool {
 
 // Rule 1, for one file.
 func (p *planner) doubtfulFile(s *stale) string {
-	if why := p.Desired.Doubtful[s.Source()]; why != "" {
+	if why := p.Desired.IncompleteFiles[s.Source()]; why != "" {
 		return fmt.Sprintf("it came from %s, which %s", s.Source(), why)
 	}
 	return ""
@@ -192,7 +192,7 @@ func (p *planner) inGrace(s *stale) string {
 		return "its grace starts when fewer objects are stale"
 	case p.Now.Before(end):
 		s.pruneAt = end
-		p.wakeAt(end)
+		p.requeueAt(end)
 		return "in its grace"
 	}
 	return ""
@@ -202,7 +202,7 @@ func (p *planner) startClocks() {
 	running := 0
 	for _, s := range p.stale {
 		// While rule 1 holds, it is not known whether the object is stale: its clock is left as it is.
-		if clock, found := p.Ledger.Stale[s.UID]; found && p.Prune && (s.candidate || s.rule == report.RuleWhole) {
+		if clock, found := p.Ledger.Stale[s.UID]; found && p.Prune && (s.candidate || s.rule == report.RuleComplete) {
 			s.clock = clock
 			running++
 		}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // heedSetbacks holds back the actions that failed a moment ago, and turns a refused change of an
@@ -29,7 +29,7 @@ func (p *planner) heedSetbacks() {
 			passing = it.Kind == object.Job && !it.live.Health.Finished
 		}
 		if p.Now.Before(setback.RetryAt) {
-			p.wakeAt(setback.RetryAt)
+			p.requeueAt(setback.RetryAt)
 			it.action, it.passing, it.retried = nil, passing, true
 			it.fail("%s", message)
 			if it.UnknownField != nil && strings.Contains(message, "unknown field") {
@@ -58,7 +58,7 @@ func (p *planner) recreateObstacle(it *item) string {
 		return "--prune=false keeps " + object.RecreateAnnotation + " from deleting it"
 	case p.LedgerFault != "":
 		return "nothing is deleted while " + p.LedgerFault
-	case merge.InHandover(it.live):
+	case diff.InHandover(it.live):
 		return "it is recreated once its handover has ended"
 	}
 	return ""

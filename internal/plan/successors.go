@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 

@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // ProblemAt converts a problem in a file, about an object or, with the zero key, about none.
 func ProblemAt(problem manifest.Problem, key object.Key) report.Problem {
-	return report.Problem{File: problem.File, Line: problem.Line, Addon: problem.Addon, Object: report.ObjectOf(key), Message: problem.Message}
+	return report.Problem{File: problem.File, Line: problem.Line, Addon: problem.Addon, Object: key.Ref(), Message: problem.Message}
 }
 
 // Pauses lists the pauses that a ledger holds.
@@ -105,7 +105,7 @@ func (p *planner) summariseAddon(a *addon) report.Addon {
 	}
 	if len(line.states) > 0 {
 		first := slices.MinFunc(line.states, func(a, b report.Addon) int {
-			return slices.Index(report.States, a.State) - slices.Index(report.States, b.State)
+			return slices.Index(report.States(), a.State) - slices.Index(report.States(), b.State)
 		})
 		line.State, line.Message = first.State, first.Message
 	}
@@ -121,7 +121,7 @@ func (p *planner) summariseItem(it *item, line *addonLine) {
 	}
 	line.Pods, line.ReadyPods = line.Pods+it.health.Wanted, line.ReadyPods+it.health.Ready
 	if it.paused {
-		p.plan.Report.Pauses = append(p.plan.Report.Pauses, report.Pause{Addon: it.From.Addon, Object: report.ObjectOf(it.Key)})
+		p.plan.Report.Pauses = append(p.plan.Report.Pauses, report.Pause{Addon: it.From.Addon, Object: it.Key.Ref()})
 	}
 	if len(it.dropped) > 0 {
 		message := "the server dropped " + listSome(it.dropped) + "; it is applied once the server takes it"
@@ -149,17 +149,17 @@ func (p *planner) summariseItem(it *item, line *addonLine) {
 			line.note(report.Unhealthy, it.Key.String()+": "+why)
 		}
 		if coming && !handsOff {
-			p.wait(report.Wait{Addon: it.From.Addon, Object: report.ObjectOf(it.Key), For: why})
+			p.wait(report.Wait{Addon: it.From.Addon, Object: it.Key.Ref(), For: why})
 			p.plan.Unaccepted = p.plan.Unaccepted || !it.current
 		}
 	}
 }
 
 func (p *planner) summariseStale(s *stale) {
-	line := report.Stale{Object: report.ObjectOf(s.Key), Addon: s.addon, Rule: s.rule, Reason: s.reason, PruneAt: s.pruneAt}
+	line := report.Stale{Object: s.Key.Ref(), Addon: s.addon, Rule: s.rule, Reason: s.reason, PruneAt: s.pruneAt}
 	const shown = 5
 	for _, next := range s.successors[:min(len(s.successors), shown)] {
-		line.Successors = append(line.Successors, report.ObjectOf(next.Key))
+		line.Successors = append(line.Successors, next.Key.Ref())
 	}
 	switch {
 	case s.Deleting:
@@ -175,7 +175,7 @@ func (p *planner) summariseStale(s *stale) {
 		if s.unready != "" {
 			line.Reason += "; " + s.unready
 		}
-	case s.rule == report.RuleWhole || s.rule > report.RuleGrace:
+	case s.rule == report.RuleComplete || s.rule > report.RuleGrace:
 		p.plan.Held = true
 	}
 	if p.Prune && s.rule >= report.RuleGrace {

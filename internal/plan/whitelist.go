@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 )
 
 // DefaultKinds are pruned unless the whitelist says otherwise. Older installers made them

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/health"
+	"github.com/addonmanager/addon-manager/internal/desired"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/object/health"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
@@ -97,7 +98,7 @@ func (w *world) desired() *manifest.Desired {
 	for name, text := range files {
 		must(0, os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o644))
 	}
-	return (&manifest.Binder{Namespace: "default", Set: w.Set}).Bind(manifest.NewReader(w.dir, "").Read(), served)
+	return desired.Load(desired.Config{Directory: w.dir, Namespace: "default", Set: w.Set}, served)
 }
 
 func parse(fields tree.Map) *object.Object {

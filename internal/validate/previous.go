@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/manifest"
-	"github.com/addonmanager/addon-manager/internal/merge"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Comparison is what a change of the directory would do to a cluster that is at the previous one.
@@ -62,13 +62,13 @@ func (r *Result) compare(desired *manifest.Desired, o Options) {
 	}
 	r.Previous = &Comparison{Added: []Edit{}, Changed: []Edit{}, Removed: []Removal{}, Handovers: []Handover{}}
 	for _, e := range desired.Entries {
-		edit := Edit{Object: report.ObjectOf(e.Key), Addon: e.From.Addon}
+		edit := Edit{Object: e.Key.Ref(), Addon: e.From.Addon}
 		switch old := previous.ByKey[e.Key]; {
 		case e.Skipped != "":
 		case old == nil || old.Skipped != "":
 			r.Previous.Added = append(r.Previous.Added, edit)
 		case old.Digest != e.Digest && e.Mode == object.Reconcile:
-			edit.Immutable = merge.ImmutableChanges(e.Kind, old.Tree(), e.Tree())
+			edit.Immutable = diff.ImmutableChanges(e.Kind, old.Tree(), e.Tree())
 			edit.Recreated = len(edit.Immutable) > 0 && o.Prune && !object.HoldsData(e.Kind) && (e.Is(object.RecreateAnnotation) || e.Kind == object.Job)
 			r.Previous.Changed = append(r.Previous.Changed, edit)
 		}
@@ -84,7 +84,7 @@ func (c *Comparison) addRemovals(previous, desired *manifest.Desired, o Options)
 	var kinds []object.Kind
 	for _, e := range previous.Entries {
 		// A removed API version was served when the previous directory was applied.
-		if live, _, err := object.Parse(e.GVK(), tree.Encode(merge.Intent{Manifest: e.Manifest, Set: o.Set}.Body())); err == nil && e.Skipped == "" {
+		if live, _, err := object.Parse(e.GVK(), tree.Encode(diff.Intent{Manifest: e.Manifest, Set: o.Set}.Body())); err == nil && e.Skipped == "" {
 			live.UID, live.Health = e.ID(), object.Health{Healthy: true, Observed: true}
 			in.Live[e.Key] = live
 			if !slices.Contains(kinds, e.Kind) {
@@ -100,15 +100,15 @@ func (c *Comparison) addRemovals(previous, desired *manifest.Desired, o Options)
 	in.Whitelist, _ = plan.ResolveWhitelist(o.Whitelist, catalog.BuiltIn(o.KubeMinor, applied), kinds)
 	successors := plan.IndexSuccessors(desired)
 	for _, stale := range plan.Make(in).Report.Stale {
-		old := in.Live[report.KeyOf(stale.Object)]
+		old := in.Live[object.KeyOf(stale.Object)]
 		removal := Removal{Object: stale.Object, Addon: stale.Addon, Successors: []report.Object{}}
 		if removal.Pruned = o.Prune && (stale.Rule == 0 || stale.Rule == report.RuleGrace || stale.Rule == report.RuleSuccessors); !removal.Pruned {
 			removal.Rule, removal.Reason = stale.Rule, stale.Reason
 		}
 		for _, next := range successors.Of(old, old.Addon()) {
-			removal.Successors = append(removal.Successors, report.ObjectOf(next.Key))
+			removal.Successors = append(removal.Successors, next.Key.Ref())
 			if port, shared := old.Workload.SharedHostPort(next.Workload); shared && removal.Pruned && old.Kind == object.DaemonSet && next.Kind == object.DaemonSet {
-				c.Handovers = append(c.Handovers, Handover{From: stale.Object, To: report.ObjectOf(next.Key), Port: port.String()})
+				c.Handovers = append(c.Handovers, Handover{From: stale.Object, To: next.Key.Ref(), Port: port.String()})
 			}
 		}
 		c.Removed = append(c.Removed, removal)

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Options say what to check, and for which cluster.
@@ -77,7 +78,9 @@ func (r *Result) warn(at manifest.Origin, key object.Key, message string) {
 
 // load takes a kind from outside Kubernetes on trust, unless the directory defines it.
 func load(root string, o Options) (*manifest.Desired, *catalog.Catalog) {
-	dir := manifest.NewReader(root, "").Read()
+	files := desired.NewLoader(desired.Config{Directory: root, Namespace: o.Namespace, Set: o.Set})
+	files.Read()
+	dir := files.Desired(catalog.BuiltIn(o.KubeMinor, nil)).Directory
 	var custom []catalog.Resource
 	defined := map[object.Kind]bool{}
 	for _, m := range dir.Manifests {
@@ -94,7 +97,7 @@ func load(root string, o Options) (*manifest.Desired, *catalog.Catalog) {
 		}
 	}
 	served := catalog.BuiltIn(o.KubeMinor, custom)
-	return (&manifest.Binder{Namespace: o.Namespace, Set: o.Set}).Bind(dir, served), served
+	return files.Desired(served), served
 }
 
 func (r *Result) checkEntry(e *manifest.Entry, served *catalog.Catalog, minor int) {

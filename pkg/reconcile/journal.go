@@ -6,7 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/output"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // journal logs what is new, so that a pass that changes nothing logs nothing.
@@ -54,10 +55,10 @@ func (j *journal) standing(r Report) {
 	}
 	for _, s := range r.Stale {
 		say(slog.LevelInfo, fmt.Sprint(s.Object, s.Rule), "stale",
-			slog.String("object", s.Object.String()), slog.String("reason", report.Hold(s, time.Now())))
+			slog.String("object", s.Object.String()), slog.String("reason", output.Hold(s, time.Now())))
 	}
 	for _, pause := range r.Pauses {
-		say(slog.LevelInfo, fmt.Sprint(pause), "paused", slog.String("reason", report.DescribePause(pause)))
+		say(slog.LevelInfo, fmt.Sprint(pause), "paused", slog.String("reason", output.DescribePause(pause)))
 	}
 	for _, addon := range r.Addons {
 		if addon.State == report.Waiting {

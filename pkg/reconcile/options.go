@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
-	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 )
@@ -155,5 +156,9 @@ func (o Options) Validate() error {
 			return fmt.Errorf("the namespace %q is not valid: %s", namespace, strings.Join(problems, "; "))
 		}
 	}
-	return errors.Join(ledger.CheckSetName(o.Set), plan.CheckWhitelist(o.Prune.Whitelist))
+	return errors.Join(store.CheckSetName(o.Set), plan.CheckWhitelist(o.Prune.Whitelist))
+}
+
+func (o Options) files() desired.Config {
+	return desired.Config{Directory: o.Directory, AdmissionControls: o.AdmissionControls, Namespace: o.Namespace, Set: o.Set}
 }

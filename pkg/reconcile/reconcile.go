@@ -17,11 +17,12 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/engine"
-	"github.com/addonmanager/addon-manager/internal/kube"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/publish"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // The parts of a report. Their JSON form is that of the command's -o json.
@@ -66,7 +67,7 @@ var (
 type Reconciler struct {
 	options Options
 	client  *kube.Client
-	metrics *publish.Metrics
+	metrics *output.Metrics
 	probes  probes
 }
 
@@ -98,7 +99,7 @@ func New(config *rest.Config, options Options) (*Reconciler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reconciler{options: options, client: client, metrics: publish.NewMetrics(options.Set)}, nil
+	return &Reconciler{options: options, client: client, metrics: output.NewMetrics(options.Set)}, nil
 }
 
 func (r *Reconciler) engineConfig(command string) engine.Config {
@@ -116,7 +117,7 @@ func (r *Reconciler) engineConfig(command string) engine.Config {
 			Prune: o.Prune.Enabled, PruneInherited: o.Prune.Inherited, AllowEmpty: o.Prune.AllowEmpty,
 			Grace: o.Prune.Grace, LimitPercent: o.Prune.LimitPercent,
 		},
-		Directory: o.Directory, AdmissionControls: o.AdmissionControls, Namespace: o.Namespace, StateNamespace: o.StateNamespace,
+		Files: o.files(), StateNamespace: o.StateNamespace,
 		Whitelist: o.Prune.Whitelist, Guard: o.GuardDefaultSet && o.Set == DefaultSet, AllowOlder: o.AllowOlder,
 		Publisher: command + " on " + o.Hostname, Client: r.client, Log: o.Logger, Metrics: r.metrics,
 	}
@@ -133,14 +134,14 @@ func (r *Reconciler) Plan(ctx context.Context) (Report, error) {
 	}
 	// A hold for health may well end with the changes.
 	lasting := len(p.Report.Changes) == 0 ||
-		slices.ContainsFunc(p.Report.Stale, func(s Stale) bool { return s.Rule == report.RuleWhole || s.Rule == report.RuleMass })
+		slices.ContainsFunc(p.Report.Stale, func(s Stale) bool { return s.Rule == report.RuleComplete || s.Rule == report.RuleMassDeletion })
 	return p.Report, verdict(p.Report, p.Held && lasting)
 }
 
 func verdict(outcome Report, held bool) error {
 	switch {
 	case len(outcome.Failures) > 0:
-		return fmt.Errorf("%w: %s", ErrNotConverged, report.Count(len(outcome.Failures), "failure"))
+		return fmt.Errorf("%w: %s", ErrNotConverged, text.Count(len(outcome.Failures), "failure"))
 	case held:
 		return fmt.Errorf("%w: a change or a deletion is held", ErrNotConverged)
 	}
@@ -150,7 +151,7 @@ func verdict(outcome Report, held bool) error {
 // explain says of a failure to connect that it is one.
 func explain(err error) error {
 	if kube.Unreachable(err) {
-		return fmt.Errorf("cannot reach the API server: %w", kube.Plainly(err))
+		return fmt.Errorf("cannot reach the API server: %w", kube.UnwrapURLError(err))
 	}
 	return err
 }

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/addonmanager/addon-manager/internal/elect"
+	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/engine"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 )
 
 // Run keeps the cluster equal to the directory until ctx ends, and then returns nil. It acts on
@@ -54,7 +54,7 @@ type daemon struct {
 func (d *daemon) lead(ctx context.Context, confirm func(context.Context) error) error {
 	config := d.engineConfig("run")
 	config.Watch, config.GivesWay = true, d.options.Election == ElectionLease
-	config.MayWrite = func(ctx context.Context, _ ledger.Home) error { return confirm(ctx) }
+	config.MayWrite = func(ctx context.Context, _ store.Home) error { return confirm(ctx) }
 	e := engine.New(config)
 	defer e.Close()
 	d.metrics.Leading(true)
@@ -78,14 +78,14 @@ func (d *daemon) lead(ctx context.Context, confirm func(context.Context) error) 
 			retry = newBackoff()
 			d.journal.standing(p.Report)
 			d.options.OnPass(p.Report)
-		case errors.Is(err, elect.ErrLost), errors.Is(err, ErrOtherDirectory), errors.Is(err, ErrOlderRevision), errors.Is(err, engine.ErrNewerStandby):
+		case errors.Is(err, lease.ErrLost), errors.Is(err, ErrOtherDirectory), errors.Is(err, ErrOlderRevision), errors.Is(err, engine.ErrNewerStandby):
 			return err
 		default:
 			d.journal.trouble("the pass failed, and is retried", explain(err))
 			sleep(ctx, retry())
 			continue
 		}
-		e.Await(ctx, engine.Earliest(p.WakeAt, resyncAt))
+		e.Await(ctx, engine.Earliest(p.RequeueAt, resyncAt))
 		if !time.Now().Before(resyncAt) {
 			e.Resync()
 			resyncAt = time.Now().Add(d.options.Resync)

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/elect"
+	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/engine"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
 )
 
 const (
@@ -24,77 +24,71 @@ func (d *daemon) term(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lease := elect.Lease{Client: d.client, Home: home, Identity: d.identity, Log: d.options.Logger}
+	claim := lease.Lease{Client: d.client, Home: home, Identity: d.identity, Log: d.options.Logger}
 	underLease := func(ctx context.Context) error {
-		return lease.Lead(ctx, func(ctx context.Context) error { return d.lead(ctx, lease.Confirm) })
+		return claim.Lead(ctx, func(ctx context.Context) error { return d.lead(ctx, claim.Confirm) })
 	}
 	switch d.options.Election {
 	case ElectionOff:
 		return d.lead(ctx, func(context.Context) error { return nil })
 	case ElectionControllerManager:
 		// Taking the set's Lease as well lets sync and delete see that a daemon runs.
-		return elect.FollowControllerManager(ctx, d.client, d.options.Hostname, d.options.Logger, underLease)
+		return lease.FollowControllerManager(ctx, d.client, d.options.Hostname, d.options.Logger, underLease)
 	default:
-		return d.campaign(ctx, lease)
+		return d.campaign(ctx, claim)
 	}
 }
 
 // qualify returns the set's home if this directory may lead.
-func (d *daemon) qualify(ctx context.Context) (ledger.Home, error) {
+func (d *daemon) qualify(ctx context.Context) (store.Home, error) {
 	o := d.options
-	home, stored, err := ledger.Locate(ctx, d.client, o.Set, o.StateNamespace, o.Namespace)
+	home, stored, err := store.Locate(ctx, d.client, o.Set, o.StateNamespace, o.Namespace)
 	if d.probes.ready.Store(err == nil); err != nil {
 		return home, err
 	}
-	if err := engine.CheckDirectory(stored.Ledger, o.Directory); err != nil && o.GuardDefaultSet && o.Set == DefaultSet {
+	if err := engine.CheckDirectory(stored.Ledger, o.files().Name()); err != nil && o.GuardDefaultSet && o.Set == DefaultSet {
 		return home, err
 	}
-	if err := engine.CheckRevision(stored.Ledger, d.revision()); err != nil && !o.AllowOlder {
+	if err := engine.CheckRevision(stored.Ledger, d.options.files().Revision()); err != nil && !o.AllowOlder {
 		return home, err
 	}
 	return home, nil
 }
 
-// revision takes one that cannot be read for none.
-func (d *daemon) revision() manifest.Revision {
-	revision, _ := manifest.ReadRevision(d.options.Directory)
-	return revision
-}
-
 // campaign runs for the Lease. Meanwhile it offers a newer directory to the leader, and
 // withdraws if the cluster gets ahead of it.
-func (d *daemon) campaign(ctx context.Context, lease elect.Lease) error {
+func (d *daemon) campaign(ctx context.Context, claim lease.Lease) error {
 	ctx, withdraw := context.WithCancelCause(ctx)
 	defer withdraw(nil)
 	standing, elected := context.WithCancel(ctx)
 	var canvassing sync.WaitGroup
 	canvassing.Go(func() {
 		for sleep(standing, standbyPoll); standing.Err() == nil; sleep(standing, standbyPoll) {
-			if err := d.canvass(standing, lease.Home); errors.Is(err, ErrOlderRevision) {
+			if err := d.canvass(standing, claim.Home); errors.Is(err, ErrOlderRevision) {
 				withdraw(err)
 			}
 		}
 	})
 	defer canvassing.Wait()
 	defer elected()
-	err := lease.Lead(ctx, func(ctx context.Context) error {
+	err := claim.Lead(ctx, func(ctx context.Context) error {
 		elected()
 		canvassing.Wait()
-		return d.lead(ctx, lease.Confirm)
+		return d.lead(ctx, claim.Confirm)
 	})
 	if errors.Is(err, engine.ErrNewerStandby) {
 		// An offer is good once. A standby that is still there makes it again, and a dead one cannot block us.
-		_ = lease.Home.Update(ctx, d.client, func(l *ledger.Ledger) error { l.Offer = ""; return nil })
+		_ = claim.Home.Update(ctx, d.client, func(l *ledger.Ledger) error { l.Offer = ""; return nil })
 	}
 	return err
 }
 
-func (d *daemon) canvass(ctx context.Context, home ledger.Home) error {
+func (d *daemon) canvass(ctx context.Context, home store.Home) error {
 	stored, err := home.Load(ctx, d.client)
 	if d.probes.ready.Store(err == nil); err != nil || stored.ConfigMap == nil {
 		return err
 	}
-	revision := d.revision()
+	revision := d.options.files().Revision()
 	if err := engine.CheckRevision(stored.Ledger, revision); err != nil && !d.options.AllowOlder {
 		return err
 	}

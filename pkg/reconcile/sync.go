@@ -9,12 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/addonmanager/addon-manager/internal/elect"
+	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/engine"
-	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Sync converges once. Its report lists every change that it made, even with an error.
@@ -34,7 +34,7 @@ func (r *Reconciler) Sync(ctx context.Context, until Wait) (Report, error) {
 	for retry := newBackoff(); ; {
 		p, err := e.Pass(ctx)
 		s.record(p, err)
-		wakeAt := p.WakeAt
+		requeueAt := p.RequeueAt
 		switch {
 		case ctx.Err() != nil:
 			return s.outcome, context.Cause(ctx)
@@ -45,12 +45,12 @@ func (r *Reconciler) Sync(ctx context.Context, until Wait) (Report, error) {
 		case !s.outlasts(err):
 			return s.outcome, explain(err)
 		default:
-			wakeAt = time.Now().Add(retry())
+			requeueAt = time.Now().Add(retry())
 		}
 		if time.Now().Before(s.deadline) {
-			wakeAt = engine.Earliest(wakeAt, s.deadline)
+			requeueAt = engine.Earliest(requeueAt, s.deadline)
 		}
-		e.Await(ctx, engine.Earliest(wakeAt, time.Now().Add(time.Minute)))
+		e.Await(ctx, engine.Earliest(requeueAt, time.Now().Add(time.Minute)))
 	}
 }
 
@@ -58,8 +58,8 @@ func newBackoff() wait.DelayFunc {
 	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.3, Steps: 10, Cap: 2 * time.Second}.DelayFunc()
 }
 
-func (r *Reconciler) noDaemon(ctx context.Context, home ledger.Home) error {
-	holder, err := elect.Holder(ctx, r.client, home)
+func (r *Reconciler) noDaemon(ctx context.Context, home store.Home) error {
+	holder, err := lease.Holder(ctx, r.client, home)
 	if holder != "" {
 		return fmt.Errorf("%w: %s holds the Lease %s/%s; change its directory, or stop it first", ErrDaemonRunning, holder, home.Namespace, home.Name())
 	}

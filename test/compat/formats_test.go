@@ -4,6 +4,7 @@ package compat
 
 import (
 	"encoding/json"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,17 +13,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/addonmanager/addon-manager/internal/catalog"
-	"github.com/addonmanager/addon-manager/internal/health"
+	"github.com/addonmanager/addon-manager/internal/admin"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/manifest"
-	"github.com/addonmanager/addon-manager/internal/merge"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/operate"
-	"github.com/addonmanager/addon-manager/internal/publish"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/internal/validate"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 func must[T any](value T, err error) T {
@@ -66,32 +67,48 @@ func configMap(key string, data []byte) *object.Object {
 	return must(health.Parse(object.ConfigMap.WithVersion("v1"), tree.Encode(tree.Map{"data": tree.Map{key: string(data)}})))
 }
 
+// formats are what releases store or print. Each has a fixture of the first release, and one more
+// for each later release that added fields.
+var formats = map[string]struct {
+	goType reflect.Type
+	reread func([]byte) []byte
+}{
+	"ledger": {reflect.TypeFor[ledger.Ledger](), func(data []byte) []byte {
+		stored := store.From(configMap("ledger.json", data))
+		return []byte(must(stored.Encode(), stored.Unreadable))
+	}},
+	"report": {reflect.TypeFor[report.Report](), func(data []byte) []byte {
+		return tree.Encode(must(store.StatusIn(configMap("status.json", data))))
+	}},
+	"validate": {reflect.TypeFor[validate.Result](), roundTrip[validate.Result]},
+	"operator": {reflect.TypeFor[admin.Result](), roundTrip[admin.Result]},
+}
+
+func fixturesOf(format string) []string {
+	return must(fs.Glob(os.DirFS("testdata"), "v*-"+format+"*.json"))
+}
+
 func TestFormatsAreReadWhole(t *testing.T) {
-	for name, reread := range map[string]func([]byte) []byte{
-		"v1-ledger.json": func(data []byte) []byte {
-			stored := ledger.From(configMap("ledger.json", data))
-			return []byte(must(stored.Encode(), stored.Unreadable))
-		},
-		"v1-report.json":   func(data []byte) []byte { return tree.Encode(must(publish.StatusIn(configMap("status.json", data)))) },
-		"v1-validate.json": roundTrip[validate.Result],
-		"v1-operator.json": roundTrip[operate.Result],
-	} {
-		old := must(tree.Decode(fixture(name)))
-		now := must(tree.Decode(reread(fixture(name))))
-		if !holds(now, old) {
-			t.Errorf("%s is read as %s", name, tree.Encode(now))
+	for format, f := range formats {
+		for _, name := range fixturesOf(format) {
+			old := must(tree.Decode(fixture(name)))
+			now := must(tree.Decode(f.reread(fixture(name))))
+			if !holds(now, old) {
+				t.Errorf("%s is read as %s", name, tree.Encode(now))
+			}
 		}
 	}
 }
 
 func TestEveryFieldHasAFixture(t *testing.T) {
-	for name, format := range map[string]reflect.Type{
-		"v1-ledger.json": reflect.TypeFor[ledger.Ledger](), "v1-report.json": reflect.TypeFor[report.Report](),
-		"v1-validate.json": reflect.TypeFor[validate.Result](), "v1-operator.json": reflect.TypeFor[operate.Result](),
-	} {
-		eachField(format, func(_ reflect.Type, field reflect.StructField) {
-			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); !strings.Contains(string(fixture(name)), `"`+key+`":`) {
-				t.Errorf("%s lacks %q", name, key)
+	for format, f := range formats {
+		var all []byte
+		for _, name := range fixturesOf(format) {
+			all = append(all, fixture(name)...)
+		}
+		eachField(f.goType, func(_ reflect.Type, field reflect.StructField) {
+			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); !strings.Contains(string(all), `"`+key+`":`) {
+				t.Errorf("no fixture of the %s has %q", format, key)
 			}
 		})
 	}
@@ -120,14 +137,13 @@ func TestMarksDigestsAndHandoverState(t *testing.T) {
 	}
 	const restore = `{"metadata":{"annotations":{"addon-manager/handover":null}},` +
 		`"spec":{"template":{"spec":{"schedulerName":"theirs"}},"updateStrategy":{"rollingUpdate":{"maxUnavailable":2},"type":"RollingUpdate"}}}`
-	if got := string(tree.Encode(merge.PosturePatch(live, merge.Normal))); merge.PostureOf(live) != merge.Parked || got != restore {
+	if got := string(tree.Encode(diff.PosturePatch(live, diff.Normal))); diff.PostureOf(live) != diff.Parked || got != restore {
 		t.Errorf("the handover is undone by %s", got)
 	}
 
 	// Ledgers hold these digests: other ones would run Jobs again and take released addons back.
-	dir := manifest.NewReader(filepath.Join("testdata", "v1-manifest.yaml"), "").Read()
-	desired := (&manifest.Binder{Namespace: "kube-system", Set: "default"}).Bind(dir, catalog.BuiltIn(catalog.NewestMinor, nil))
-	if got := desired.Entries[0].Digest + " " + desired.Addons[0].Digest; got != "2e9cec77c414207f aea17a9f14c1d64e" || live.AppliedDigest != desired.Entries[0].Digest {
+	loaded := desired.Load(desired.Config{Directory: filepath.Join("testdata", "v1-manifest.yaml"), Namespace: "kube-system", Set: "default"}, catalog.BuiltIn(catalog.NewestMinor, nil))
+	if got := loaded.Entries[0].Digest + " " + loaded.Addons[0].Digest; got != "2e9cec77c414207f aea17a9f14c1d64e" || live.AppliedDigest != loaded.Entries[0].Digest {
 		t.Errorf("the digests are %s, and the live object's %s", got, live.AppliedDigest)
 	}
 }

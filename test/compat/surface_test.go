@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/publish"
-	"github.com/addonmanager/addon-manager/internal/report"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -57,13 +57,24 @@ func TestReferenceIsComplete(t *testing.T) {
 	}
 }
 
-func goAPI() (lines []string) {
+func goAPI() []string {
+	lines := slices.Concat(declarations("reconcile", "go "), declarations("report", "go report: "))
+	for _, root := range []reflect.Type{reflect.TypeFor[reconcile.Options](), reflect.TypeFor[reconcile.Report]()} {
+		eachField(root, func(owner reflect.Type, field reflect.StructField) {
+			lines = append(lines, fmt.Sprintf("go %s.%s %s", owner.Name(), field.Name, field.Type))
+		})
+	}
+	return lines
+}
+
+// declarations lists what a package under pkg exports.
+func declarations(pkg, prefix string) (lines []string) {
 	add := func(name *ast.Ident, format string, args ...any) {
 		if name.IsExported() {
-			lines = append(lines, fmt.Sprintf("go "+format, args...))
+			lines = append(lines, prefix+fmt.Sprintf(format, args...))
 		}
 	}
-	for _, path := range must(filepath.Glob(filepath.Join("..", "..", "pkg", "reconcile", "*.go"))) {
+	for _, path := range must(filepath.Glob(filepath.Join("..", "..", "pkg", pkg, "*.go"))) {
 		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}
@@ -86,11 +97,6 @@ func goAPI() (lines []string) {
 				}
 			}
 			return true
-		})
-	}
-	for _, root := range []reflect.Type{reflect.TypeFor[reconcile.Options](), reflect.TypeFor[reconcile.Report]()} {
-		eachField(root, func(owner reflect.Type, field reflect.StructField) {
-			lines = append(lines, fmt.Sprintf("go %s.%s %s", owner.Name(), field.Name, field.Type))
 		})
 	}
 	return lines
@@ -117,7 +123,7 @@ func commandLine(t *testing.T) (lines []string) {
 }
 
 func metrics() (lines []string) {
-	m := publish.NewMetrics("a")
+	m := output.NewMetrics("a")
 	m.Show(report.Report{Addons: []report.Addon{{Name: "a"}}, Pauses: []report.Pause{{Since: time.Now()}}})
 	for _, family := range must(m.Registry.Gather()) {
 		line := "metric " + family.GetName()

@@ -1,0 +1,189 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/cluster/observe"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// ErrDefaultSet refuses to uninstall a cluster's own addons.
+var ErrDefaultSet = errors.New("the default set is never deleted; release --all gives it up")
+
+// Uninstall is a list of what to delete, for a person to agree to.
+type Uninstall struct {
+	Result
+	set *Set
+	// objects are in the order of deletion.
+	objects []*object.Object
+	doomed  map[string]bool
+	// leaving lists the API groups that go with the set's own API services, working or not.
+	leaving []string
+}
+
+// PlanDelete lists what deleting the set would remove and leave.
+func (s *Set) PlanDelete(ctx context.Context) (*Uninstall, error) {
+	if err := s.mayDelete(ctx); err != nil {
+		return nil, err
+	}
+	objects, err := s.objectsOf(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	slices.Reverse(objects)
+	u := &Uninstall{Result: s.newResult(), set: s, objects: objects, doomed: map[string]bool{}}
+	for _, o := range objects {
+		if why := u.keeps(ctx, o); why != "" {
+			u.add("keep", o, why)
+		} else {
+			u.doomed[o.UID] = true
+			u.add("delete", o, "")
+			if o.Kind == object.APIService {
+				u.leaving = append(u.leaving, tree.String(o.Tree(), "spec", "group"))
+			}
+		}
+	}
+	u.Summary = fmt.Sprintf("delete the set %s: %s to delete, %d to keep", s.home.Set, text.Count(len(u.doomed), "object"), len(objects)-len(u.doomed))
+	return u, nil
+}
+
+func (s *Set) mayDelete(ctx context.Context) error {
+	if s.home.Set == object.DefaultSet {
+		return ErrDefaultSet
+	}
+	holder, err := lease.Holder(ctx, s.client, s.home)
+	if holder != "" {
+		return fmt.Errorf("a daemon is running: %s holds the Lease of the set %s; stop it first", holder, s.home.Set)
+	}
+	return err
+}
+
+// keeps says why an object stays, or "". A container comes after its contents in the order.
+func (u *Uninstall) keeps(ctx context.Context, o *object.Object) string {
+	switch {
+	case o.Is(object.AdoptedMark):
+		return "it was adopted"
+	case o.Incoming():
+		return "another set handed it in, and no manifest has named it"
+	case o.Paused():
+		return "it is paused"
+	}
+	if why := plan.Protection(o); why != "" || !plan.IsContainer(o.Kind) || o.Deleting {
+		return why
+	}
+	contents := observe.Contents(ctx, u.set.client, u.set.catalog.Excusing(u.leaving), o)
+	if contents.Fault != "" {
+		return "its contents cannot be listed: " + contents.Fault
+	}
+	home := u.set.home
+	for _, inner := range contents.Occupants() {
+		ours := inner.Namespace == home.Namespace && (inner.Name == home.Name() || inner.Key == home.LedgerKey())
+		if !u.doomed[inner.UID] && !ours {
+			return "it holds " + inner.Key.String()
+		}
+	}
+	return ""
+}
+
+func (s *Set) deleter(ctx context.Context) func(catalog.Resource, *object.Object) error {
+	return func(resource catalog.Resource, current *object.Object) error {
+		_, err := s.client.Delete(ctx, resource, current)
+		return err
+	}
+}
+
+// Run deletes what was listed and still may be, and waits until it is gone. The ledger goes
+// last, so that a run that fails can be made again.
+func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, error) {
+	s, result := u.set, u.set.newResult()
+	if err := s.mayDelete(ctx); err != nil {
+		return result, err
+	}
+	// A kind may have come while the person was deciding.
+	var err error
+	if s.catalog, err = s.client.Discover(ctx); err != nil {
+		return result, err
+	}
+	var deleted []*object.Object
+	for i, o := range u.objects {
+		why := u.Steps[i].Message
+		err := s.untilWritten(ctx, o, func(resource catalog.Resource, current *object.Object) (err error) {
+			if why == "" {
+				why = u.keeps(ctx, current)
+			}
+			if why == "" {
+				return s.deleter(ctx)(resource, current)
+			}
+			_, err = s.client.Edit(ctx, resource, current, diff.Unmark(), kube.WriteOptions{})
+			return err
+		})
+		if err != nil {
+			return result, err
+		}
+		if u.doomed[o.UID] = why == ""; why == "" {
+			deleted = append(deleted, o)
+			result.add("delete", o, "")
+		} else {
+			result.add("keep", o, why)
+		}
+	}
+	if err := u.awaitGone(ctx, deleted, timeout); err != nil {
+		return result, err
+	}
+	if err := s.deleteState(ctx); err != nil {
+		return result, err
+	}
+	return s.finish(ctx, result, "Deleted", fmt.Sprintf("deleted the set %s: %s deleted, %d kept", s.home.Set, text.Count(len(deleted), "object"), len(u.objects)-len(deleted)))
+}
+
+func (u *Uninstall) awaitGone(ctx context.Context, deleted []*object.Object, timeout time.Duration) error {
+	s := u.set
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+		for ; len(deleted) > 0; deleted = deleted[1:] {
+			o := deleted[0]
+			resource, served := s.catalog.Find(o.GVK())
+			if !served {
+				continue
+			}
+			if current, err := s.client.Get(ctx, resource, o.Namespace, o.Name); err != nil || current != nil && current.UID == o.UID {
+				return false, err
+			}
+		}
+		return true, nil
+	})
+	if wait.Interrupted(err) && len(deleted) > 0 {
+		return fmt.Errorf("%s is still being deleted; look at its finalizers, and run delete again", deleted[0].Key)
+	}
+	return err
+}
+
+func (s *Set) deleteState(ctx context.Context) error {
+	for _, part := range []struct {
+		resource catalog.Resource
+		name     string
+	}{{catalog.Leases, s.home.Name()}, {catalog.ConfigMaps, s.home.Name()}, {catalog.ConfigMaps, s.home.LedgerKey().Name}} {
+		o, err := s.client.Get(ctx, part.resource, s.home.Namespace, part.name)
+		if o != nil {
+			err = s.untilWritten(ctx, o, s.deleter(ctx))
+		}
+		// A user who may not see Leases never made one.
+		if err != nil && (part.resource != catalog.Leases || !apierrors.IsForbidden(err)) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+func subject(addon string) string { return cmp.Or(addon, "the whole set") }
+
+// Pause keeps hands off an addon or, with "", the whole set.
+func (s *Set) Pause(ctx context.Context, addon, reason string) (Result, error) {
+	result := s.newResult()
+	if err := s.checkAddon(ctx, addon); err != nil {
+		return result, err
+	}
+	pause := ledger.Pause{By: s.who(ctx), Reason: text.Shorten(reason, 500), Since: time.Now().UTC().Truncate(time.Second)}
+	name := cmp.Or(addon, ledger.WholeSet)
+	err := s.update(ctx, func(l *ledger.Ledger) {
+		if earlier, paused := l.Pauses[name]; paused {
+			pause.Since, pause.Reason = earlier.Since, cmp.Or(pause.Reason, earlier.Reason)
+		}
+		l.Pauses = with(l.Pauses, name, pause)
+	})
+	if err != nil {
+		return result, err
+	}
+	result.Steps = append(result.Steps, Step{Action: "pause", Addon: addon, Message: pause.Reason})
+	return s.finish(ctx, result, "Paused", strings.TrimSuffix("paused "+subject(addon)+": "+pause.Reason, ": "))
+}
+
+func with[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
+}
+
+// Resume ends an addon's pause or release or, with "", the pause of the whole set.
+func (s *Set) Resume(ctx context.Context, addon string) (Result, error) {
+	result := s.newResult()
+	if err := s.checkAddon(ctx, addon); err != nil {
+		return result, err
+	}
+	name := cmp.Or(addon, ledger.WholeSet)
+	pause, paused := s.ledger.Pauses[name]
+	if _, released := s.ledger.Released[addon]; !paused && !released {
+		result.Summary = fmt.Sprintf("%s has no pause of its own; paused: %s", subject(addon), listOrNone(slices.Sorted(maps.Keys(s.ledger.Pauses))))
+		return result, nil
+	}
+	// The objects are read first, since the daemon puts them right as soon as the pause ends.
+	objects, listErr := s.objectsOf(ctx, addon)
+	if err := s.update(ctx, func(l *ledger.Ledger) { delete(l.Pauses, name); delete(l.Released, addon) }); err != nil {
+		return result, err
+	}
+	result.Steps = append(result.Steps, Step{Action: "resume", Addon: addon})
+	for _, o := range objects {
+		if added := diff.AddedSince(o, pause.Since); paused && len(added) > 0 {
+			result.add("note", o, "added by hand, and left in place: "+strings.Join(added, ", "))
+		}
+	}
+	if listErr != nil {
+		result.Steps = append(result.Steps, Step{Action: "note", Message: "fields added by hand are not listed: " + listErr.Error()})
+	}
+	for _, other := range slices.Sorted(maps.Keys(s.ledger.Pauses)) {
+		if other != name && (addon == "" || other == ledger.WholeSet) {
+			result.Steps = append(result.Steps, Step{Action: "note", Message: subject(strings.TrimPrefix(other, ledger.WholeSet)) + " is still paused"})
+		}
+	}
+	return s.finish(ctx, result, "Resumed", "resumed "+subject(addon))
+}
+
+// Approve lets through what the ledger now shows as held, for an addon or, with "", for all.
+func (s *Set) Approve(ctx context.Context, addon string) (Result, error) {
+	result := s.newResult()
+	if err := s.checkAddon(ctx, addon); err != nil {
+		return result, err
+	}
+	err := s.update(ctx, func(l *ledger.Ledger) {
+		result.Steps = result.Steps[:0]
+		for _, name := range slices.Sorted(maps.Keys(l.Addons)) {
+			if record := l.Addons[name]; record.Held && (addon == "" || addon == name) {
+				record.Approved = record.Pending
+				l.Addons[name] = record
+				result.Steps = append(result.Steps, Step{Action: "approve", Addon: name, Message: "its waiting change goes ahead"})
+			}
+		}
+		for _, uid := range slices.SortedFunc(maps.Keys(l.Stale), func(a, b string) int { return strings.Compare(l.Stale[a].Object, l.Stale[b].Object) }) {
+			if stale := l.Stale[uid]; stale.Rule >= report.RuleGrace && (addon == "" || addon == stale.Addon) {
+				stale.Approved = true
+				l.Stale[uid] = stale
+				key, _ := object.ParseID(stale.Object)
+				result.Steps = append(result.Steps, Step{Action: "approve", Addon: stale.Addon, Object: key.Ref(), Message: fmt.Sprintf("pruned in spite of rule %d", stale.Rule)})
+			}
+		}
+	})
+	if err != nil || len(result.Steps) == 0 {
+		result.Summary = "nothing that approve can lift holds " + subject(addon)
+		return result, err
+	}
+	return s.finish(ctx, result, "Approved", fmt.Sprintf("approved %s of %s", text.Count(len(result.Steps), "hold"), subject(addon)))
+}

@@ -1,0 +1,190 @@
+// Package cache keeps a copy of the cluster's objects that concern us, by list and watch.
+//
+// client-go's informers do not fit: several selections feed one view, the selections change
+// from pass to pass, our own writes must be visible at once, and a failed list must be known.
+package cache
+
+import (
+	"context"
+	"maps"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+)
+
+// Options configure a Cache.
+type Options struct {
+	// Changed is called after an event that may matter. It must not block.
+	Changed func()
+	// FactsOnly drops each object's JSON.
+	FactsOnly bool
+}
+
+// Signal returns a function that fills a one-slot channel, so that a burst of calls is one wake-up.
+func Signal(slot chan<- struct{}) func() {
+	return func() {
+		select {
+		case slot <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Cache is safe for concurrent use, but only one goroutine may call Select, Watch and Close.
+type Cache struct {
+	client   *kube.Client
+	options  Options
+	watchers sync.WaitGroup
+
+	mu      sync.Mutex
+	feeds   map[kube.Query]*feed
+	objects map[object.Key]*object.Object
+	// gone holds deleted objects as they last were, so that a late event cannot revive one.
+	gone map[object.Key]tombstone
+	// pinned gives the API version of each object that is selected by name.
+	pinned map[object.Key]string
+	// clock counts changes. touched dates each object, so that a list does not undo what came after it.
+	clock   uint64
+	touched map[object.Key]uint64
+}
+
+type tombstone struct {
+	last *object.Object
+	// certain is false when the object may only have left a selection.
+	certain bool
+	// final is true when last is known to be the state in which it went.
+	final bool
+}
+
+// New makes an empty cache.
+func New(client *kube.Client, options Options) *Cache {
+	return &Cache{
+		client: client, options: options, feeds: map[kube.Query]*feed{},
+		objects: map[object.Key]*object.Object{}, gone: map[object.Key]tombstone{}, touched: map[object.Key]uint64{},
+	}
+}
+
+// Objects returns a snapshot.
+func (c *Cache) Objects() map[object.Key]*object.Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.objects)
+}
+
+// Get returns one object, or nil.
+func (c *Cache) Get(key object.Key) *object.Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.objects[key]
+}
+
+// Deleted returns the recently deleted objects of a kind, as they were last seen.
+func (c *Cache) Deleted(kind object.Kind) map[object.Key]object.Deletion {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	deleted := map[object.Key]object.Deletion{}
+	for key, grave := range c.gone {
+		if key.Kind == kind {
+			deleted[key] = object.Deletion{Last: grave.last, Final: grave.final}
+		}
+	}
+	return deleted
+}
+
+// Refresh reads one object from the server, whether or not a selection holds it.
+func (c *Cache) Refresh(ctx context.Context, r catalog.Resource, key object.Key) (*object.Object, error) {
+	before := c.Get(key)
+	o, err := c.client.Get(ctx, r, key.Namespace, key.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case o != nil:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		// With nothing heard meanwhile, the server is right even if its versions went back.
+		if c.objects[key] == before && c.gone[key].last == nil {
+			c.store(o)
+		} else {
+			c.update(o)
+		}
+	case before != nil:
+		c.Remove(before)
+	}
+	return o, nil
+}
+
+// Put records the reply to our own write, which the watch may bring much later.
+func (c *Cache) Put(o *object.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.update(o)
+}
+
+// Remove records that an object is deleted.
+func (c *Cache) Remove(o *object.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held := c.objects[o.Key]; held == nil || held.UID == o.UID {
+		if grave := c.gone[o.Key]; grave.last != nil && grave.last.UID == o.UID && newer(grave.last, o) {
+			o = grave.last
+		}
+		c.bury(tombstone{last: o, certain: true})
+	}
+}
+
+// newer takes a version that cannot be compared, as an extension server's may be, for newer.
+func newer(a, b *object.Object) bool {
+	if a.ResourceVersion == b.ResourceVersion {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err != nil || order > 0
+}
+
+// update stores an object unless the cache knows better, and reports whether that matters.
+func (c *Cache) update(o *object.Object) bool {
+	held := c.objects[o.Key]
+	if held != nil && !newer(o, held) {
+		return false
+	}
+	if grave, buried := c.gone[o.Key]; buried && (newer(grave.last, o) || grave.certain && grave.last.UID == o.UID) {
+		return false
+	}
+	c.store(o)
+	return held == nil || !onlyStatusChanged(held, o)
+}
+
+func (c *Cache) store(o *object.Object) {
+	if held := c.objects[o.Key]; held != nil && held.UID == o.UID && held.ResourceVersion == o.ResourceVersion && held.Version == o.Version {
+		o = held // the same pointer keeps comparisons cached
+	} else if c.options.FactsOnly {
+		facts := *o
+		facts.JSON, facts.Workload, facts.Annotations = nil, nil, nil
+		o = &facts
+	}
+	c.clock++
+	c.objects[o.Key], c.touched[o.Key] = o, c.clock
+	delete(c.gone, o.Key)
+}
+
+func (c *Cache) bury(grave tombstone) {
+	key := grave.last.Key
+	delete(c.objects, key)
+	c.clock++
+	c.gone[key], c.touched[key] = grave, c.clock
+}
+
+// onlyStatusChanged is true for an event that changes neither the spec, the metadata nor the health.
+func onlyStatusChanged(before, after *object.Object) bool {
+	if after.Kind == object.Node {
+		return before.Health == after.Health
+	}
+	return after.Generation != 0 && after.Kind != object.Pod && before.UID == after.UID &&
+		before.Generation == after.Generation && before.Health == after.Health &&
+		before.AppliedDigest == after.AppliedDigest && before.ControllerUID == after.ControllerUID &&
+		maps.Equal(before.Labels, after.Labels) && maps.Equal(before.Annotations, after.Annotations)
+}

@@ -1,0 +1,209 @@
+// Package lease decides which of several daemons may write.
+package lease
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// A standby tries every 1 to 2.2 retry periods. So it takes over within 3.3 s of a release,
+// and within 12 + 2 × 3.3 s of a crash.
+const (
+	leaseDuration  = 12 * time.Second
+	renewDeadline  = 8 * time.Second
+	retryPeriod    = 1500 * time.Millisecond
+	releaseTimeout = 2 * time.Second
+)
+
+// ErrLost means that the Lease is no longer ours.
+var ErrLost = errors.New("the Lease was lost")
+
+// Lease is one daemon's claim on a set's Lease.
+type Lease struct {
+	Client   *kube.Client
+	Home     store.Home
+	Identity string
+	Log      *slog.Logger
+}
+
+// Lead waits for the Lease, and calls work with a context that ends when it is lost. It
+// releases the Lease only after work has returned, and returns work's error.
+func (l Lease) Lead(ctx context.Context, work func(context.Context) error) error {
+	leases, err := coordination.NewForConfigAndClient(l.Client.Config, l.Client.HTTP)
+	if err != nil {
+		return err
+	}
+	electing, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	lock := &watchfulLock{
+		LeaseLock: resourcelock.LeaseLock{
+			LeaseMeta: metav1.ObjectMeta{Namespace: l.Home.Namespace, Name: l.Home.Name()},
+			Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: l.Identity},
+		},
+		log: l.Log, lost: func() { stop(ErrLost) },
+	}
+	elected, ended := make(chan context.Context, 1), make(chan struct{})
+	// ReleaseOnCancel is off: it would let a standby in before our writes have stopped.
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(leading context.Context) { elected <- leading },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	go func() {
+		defer close(ended)
+		elector.Run(klog.NewContext(electing, logr.Discard()))
+	}()
+	select {
+	case leading := <-elected:
+		if err = work(leading); leading.Err() != nil {
+			err = ErrLost
+		}
+	case <-ended:
+		err = ErrLost
+	}
+	stop(nil)
+	<-ended
+	if lock.held.Load() {
+		l.release(context.WithoutCancel(ctx))
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (l Lease) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	// A renewal that was cancelled may still land between the read and the write.
+	for range 2 {
+		lease, err := l.Client.Get(ctx, catalog.Leases, l.Home.Namespace, l.Home.Name())
+		if err != nil || specOf(lease).holder != l.Identity {
+			return
+		}
+		vacant := tree.Map{"spec": tree.Map{"holderIdentity": "", "leaseDurationSeconds": int64(1)}}
+		if _, err = l.Client.Edit(ctx, catalog.Leases, lease, vacant, kube.WriteOptions{}); !apierrors.IsConflict(err) {
+			return
+		}
+	}
+}
+
+// Confirm asks the server, since a process that was frozen may still believe that it leads.
+func (l Lease) Confirm(ctx context.Context) error {
+	lease, err := l.Client.Get(ctx, catalog.Leases, l.Home.Namespace, l.Home.Name())
+	if err == nil && specOf(lease).holder != l.Identity {
+		return ErrLost
+	}
+	return err
+}
+
+// Holder names the daemon that holds a set's Lease, or returns "" if none does or may be seen.
+func Holder(ctx context.Context, client *kube.Client, home store.Home) (string, error) {
+	lease, err := client.Get(ctx, catalog.Leases, home.Namespace, home.Name())
+	if spec := specOf(lease); time.Now().Before(spec.expires) {
+		return spec.holder, nil
+	}
+	if apierrors.IsForbidden(err) {
+		return "", nil
+	}
+	return "", err
+}
+
+type leaseSpec struct {
+	holder  string
+	expires time.Time
+}
+
+func specOf(lease *object.Object) leaseSpec {
+	var typed coordinationv1.Lease
+	if lease == nil || object.Unmarshal(lease.JSON, &typed) != nil || typed.Spec.HolderIdentity == nil {
+		return leaseSpec{}
+	}
+	spec := leaseSpec{holder: *typed.Spec.HolderIdentity}
+	if typed.Spec.RenewTime != nil && typed.Spec.LeaseDurationSeconds != nil {
+		spec.expires = typed.Spec.RenewTime.Add(time.Duration(*typed.Spec.LeaseDurationSeconds) * time.Second)
+	}
+	return spec
+}
+
+// watchfulLock ends the leadership as soon as another holder is seen, where client-go would
+// keep trying until its deadline. It also says once what a standby is waiting for.
+type watchfulLock struct {
+	resourcelock.LeaseLock
+	log  *slog.Logger
+	lost func()
+	held atomic.Bool
+	said string
+}
+
+func (w *watchfulLock) sayOnce(message, key, value string) {
+	if w.said != value {
+		w.said = value
+		w.log.Info(message, key, value)
+	}
+}
+
+func (w *watchfulLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	// client-go sets no deadline on an attempt to acquire.
+	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
+	defer cancel()
+	record, raw, err := w.LeaseLock.Get(ctx)
+	switch {
+	case err != nil:
+		w.note(err)
+	case record.HolderIdentity == w.Identity() || record.HolderIdentity == "":
+	case w.held.Load():
+		w.lost()
+	default:
+		w.sayOnce("standing by", "leader", record.HolderIdentity)
+	}
+	return record, raw, err
+}
+
+func (w *watchfulLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return w.write(ctx, record, w.LeaseLock.Create)
+}
+
+func (w *watchfulLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return w.write(ctx, record, w.LeaseLock.Update)
+}
+
+func (w *watchfulLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
+	defer cancel()
+	err := send(ctx, record)
+	if err == nil {
+		w.held.Store(true)
+	}
+	w.note(err)
+	return err
+}
+
+func (w *watchfulLock) note(err error) {
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		w.sayOnce("cannot take the Lease; grant the right, or pass --leader-elect=off", "error", err.Error())
+	}
+}

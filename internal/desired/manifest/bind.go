@@ -1,0 +1,208 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// Entry is a manifest bound to a server. Whatever is wrong with it, it names its object.
+type Entry struct {
+	*Manifest
+	// Resource is set unless Unserved.
+	Resource catalog.Resource
+	// Mode is Reconcile or EnsureExists unless Skipped.
+	Mode     object.Mode
+	Unserved bool
+	// Skipped says why its labels keep it from being applied.
+	Skipped string
+	// Fault says why it cannot be applied.
+	Fault *Problem
+
+	after []string
+}
+
+// Usable reports whether the entry can be applied.
+func (e *Entry) Usable() bool { return e.Skipped == "" && e.Fault == nil }
+
+// Desired is everything that the directory asks of one cluster. It is not changed once it is returned.
+type Desired struct {
+	Directory *Directory
+	Entries   []*Entry
+	ByKey     map[object.Key]*Entry
+	// Addons are in the order of a serial rollout: by name, each after those that it names.
+	Addons      []*Addon
+	AddonByName map[string]*Addon
+	// Defined holds the CRD entry of each kind that the directory defines.
+	Defined map[object.Kind]*Entry
+	// IncompleteFiles says why a file may name more than could be read from it.
+	IncompleteFiles map[string]string
+	// Kinds lists those of the usable entries.
+	Kinds []object.Kind
+	// Namespaces holds those that the manifests are in or define.
+	Namespaces map[string]bool
+
+	// unserved holds the kind and name of the entries whose group and scope are not certain.
+	unserved     map[[2]string]bool
+	hasConflicts bool
+}
+
+// Names reports whether any manifest may mean this object.
+func (d *Desired) Names(key object.Key) bool {
+	return d.ByKey[key] != nil || len(d.unserved) > 0 && d.unserved[[2]string{strings.ToLower(key.Kind.Kind), key.Name}]
+}
+
+// Binder binds a directory again and again, reusing the entries that have not changed.
+type Binder struct {
+	// Namespace is given to manifests that have none.
+	Namespace string
+	Set       string
+
+	catalog *catalog.Catalog
+	entries map[*Manifest]*Entry
+	last    *Desired
+}
+
+// Bind returns the very same Desired as before when neither argument has changed.
+func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
+	if b.catalog != served {
+		b.catalog, b.entries = served, nil
+	} else if b.last.Directory == dir {
+		return b.last
+	}
+	d := &Desired{
+		Directory: dir, ByKey: make(map[object.Key]*Entry, len(dir.Manifests)), Defined: map[object.Kind]*Entry{},
+		IncompleteFiles: map[string]string{}, Namespaces: map[string]bool{}, unserved: map[[2]string]bool{},
+	}
+	for _, blank := range dir.Blank {
+		d.IncompleteFiles[blank.File] = "is blank"
+	}
+	scopes := definedScopes(dir)
+	entries := make(map[*Manifest]*Entry, len(dir.Manifests))
+	for _, m := range dir.Manifests {
+		entry := b.entries[m]
+		if entry == nil || entry.Unserved {
+			entry = b.bind(m, scopes)
+		}
+		entries[m] = entry
+		d.add(entry)
+	}
+	for i, entry := range d.Entries {
+		if d.hasConflicts {
+			d.Entries[i] = d.ByKey[entry.Key]
+		}
+		if d.Entries[i].Usable() && !slices.Contains(d.Kinds, entry.Kind) {
+			d.Kinds = append(d.Kinds, entry.Kind)
+		}
+		if entry.Kind == object.CRD {
+			d.Defined[entry.Defines] = d.Entries[i]
+		}
+	}
+	d.groupAddons(b.last)
+	b.entries, b.last = entries, d
+	return d
+}
+
+// definedScopes tells for each kind that the directory defines whether it is namespaced.
+func definedScopes(dir *Directory) map[object.Kind]bool {
+	scopes := map[object.Kind]bool{}
+	for _, m := range dir.Manifests {
+		if m.Kind == object.CRD {
+			scopes[m.Defines] = m.DefinesNamespaced
+		}
+	}
+	return scopes
+}
+
+func (b *Binder) bind(m *Manifest, scopes map[object.Kind]bool) *Entry {
+	resource, served := b.catalog.Find(m.Written)
+	namespaced, known := resource.Namespaced, served
+	if other, found := b.catalog.Preferred(m.Kind); !known && found {
+		namespaced, known = other.Namespaced, true
+	}
+	if !known {
+		if namespaced, known = scopes[m.Kind]; !known {
+			namespaced = m.Namespace != ""
+		}
+	}
+	switch {
+	case !namespaced:
+		m = m.inNamespace("")
+	case m.From.Addon == object.AdmissionAddon:
+		m = m.inNamespace(cmp.Or(m.Namespace, "default"))
+	default:
+		m = m.inNamespace(cmp.Or(m.Namespace, b.Namespace))
+	}
+	e := &Entry{Manifest: m, Resource: resource, Unserved: !served, Fault: m.Invalid, after: m.List(object.AfterAnnotation)}
+	switch {
+	case !served:
+		e.Fault = &Problem{m.From, b.catalog.WhyUnserved(m.Written)}
+	case !resource.Stored:
+		e.Fault = &Problem{m.From, "objects of this kind are not stored, so they cannot be managed"}
+	case e.Fault == nil:
+		e.Fault = checkAnnotations(m)
+	}
+	e.Mode, e.Skipped = b.mode(m)
+	return e
+}
+
+func (b *Binder) mode(m *Manifest) (mode object.Mode, skipped string) {
+	switch mode = m.Mode(); {
+	case mode == object.Reconcile || mode == object.EnsureExists:
+		return mode, ""
+	case mode != object.NoMode:
+		return mode, fmt.Sprintf("skipped: unknown mode %q; set the label %s to Reconcile or EnsureExists", mode, object.ModeLabel)
+	case b.Set == object.DefaultSet:
+		return mode, fmt.Sprintf("skipped: add the label %s: Reconcile (or use --set NAME)", object.ModeLabel)
+	}
+	return object.Reconcile, ""
+}
+
+func checkAnnotations(m *Manifest) *Problem {
+	for _, item := range m.List(object.ReplacesAnnotation) {
+		if parts := strings.Split(item, "/"); len(parts) < 2 || len(parts) > 3 {
+			return &Problem{m.From, fmt.Sprintf("%s: %q is not Kind/name or Kind/namespace/name", object.ReplacesAnnotation, item)}
+		}
+	}
+	for _, item := range m.List(object.IgnoreAnnotation) {
+		path := tree.Pointer(item)
+		identity := path[0] == "apiVersion" || path[0] == "kind" ||
+			path[0] == "metadata" && (len(path) == 1 || path[1] == "name" || path[1] == "namespace")
+		if !strings.HasPrefix(item, "/") || identity {
+			return &Problem{m.From, fmt.Sprintf("%s: %q is not a JSON pointer to a field, such as /spec/replicas", object.IgnoreAnnotation, item)}
+		}
+	}
+	return nil
+}
+
+func (d *Desired) add(e *Entry) {
+	switch {
+	case e.Unserved:
+		d.IncompleteFiles[e.From.File] = fmt.Sprintf("holds a %s in %s, which the server does not serve", e.Written.Kind, e.Written.GroupVersion())
+		d.unserved[[2]string{strings.ToLower(e.Kind.Kind), e.Name}] = true
+	case e.UnknownField != nil && strings.HasPrefix(e.UnknownField.Message, `unknown field "metadata.`):
+		// A misspelt "namespace" makes the manifest name another object.
+		d.IncompleteFiles[e.From.File] = "has an " + e.UnknownField.Message
+	}
+	if e.Kind == object.Namespace {
+		d.Namespaces[e.Name] = true
+	} else if e.Namespace != "" && e.From.Addon != object.AdmissionAddon {
+		d.Namespaces[e.Namespace] = true
+	}
+	first := d.ByKey[e.Key]
+	switch {
+	case first == nil:
+		d.ByKey[e.Key] = e
+		d.Entries = append(d.Entries, e)
+	case first.Digest != e.Digest:
+		conflicting := *first
+		conflicting.Skipped = ""
+		conflicting.Fault = &Problem{first.From, fmt.Sprintf("defined differently in %s and %s; it is left as it is", first.From, e.From)}
+		d.ByKey[e.Key], d.hasConflicts = &conflicting, true
+	}
+}

@@ -1,0 +1,140 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/addonmanager/addon-manager/internal/schema/shape"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// parseText returns all of a file's manifests, or the first thing that is wrong with it.
+func parseText(text []byte, from Origin) ([]*Manifest, *lineError) {
+	chunks, decode, err := split(text, from.File)
+	if err != nil {
+		return nil, err
+	}
+	var manifests []*Manifest
+	for _, c := range chunks {
+		if estimateValues(c.text) > maxDocumentValues {
+			return nil, errorAt(c.line, "a document with more than %d values: split it", maxDocumentValues)
+		}
+		value, err := decode(c)
+		if err != nil {
+			return nil, err
+		}
+		d := document{chunk: c, from: from, nodes: sync.OnceValue(func() *yaml.Node {
+			root, _ := parseNode(c)
+			return root
+		})}
+		if manifests, err = d.collect(manifests, value, nil); err != nil {
+			return nil, err
+		}
+	}
+	return manifests, nil
+}
+
+// split goes by the content as kubectl does, since JSON is often saved as .yaml.
+func split(text []byte, file string) ([]chunk, func(chunk) (tree.Value, *lineError), *lineError) {
+	if trimmed := bytes.TrimSpace(text); len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[') {
+		chunks, err := splitJSON(text)
+		if err == nil || strings.EqualFold(path.Ext(file), ".json") {
+			return chunks, decodeJSON, err
+		}
+	}
+	return splitYAML(text), new(yamlDecoder).decode, nil
+}
+
+// document is one decoded chunk. Its nodes are parsed again only when a line is asked for.
+type document struct {
+	chunk chunk
+	from  Origin
+	nodes func() *yaml.Node
+}
+
+func (d document) line(path []string) int {
+	if len(path) == 0 {
+		return firstLine(d.chunk)
+	}
+	return lineAt(d.chunk, d.nodes(), path)
+}
+
+func kindOf(document tree.Map) schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(tree.String(document, "apiVersion"), tree.String(document, "kind"))
+}
+
+// collect appends the manifest at a path, or the items of the List there.
+func (d document) collect(manifests []*Manifest, value tree.Value, at []string) ([]*Manifest, *lineError) {
+	fields, isMap := value.(tree.Map)
+	if value == nil || isMap && len(fields) == 0 {
+		return manifests, nil
+	}
+	if !isMap {
+		return nil, errorAt(d.line(at), "not a Kubernetes object: expected a map with apiVersion, kind and metadata")
+	}
+	kind := tree.String(fields, "kind")
+	items, hasItems := fields["items"]
+	if kind != "List" && (!hasItems || !strings.HasSuffix(kind, "List")) {
+		m, err := d.manifest(fields, at)
+		return append(manifests, m), err
+	}
+	list, isList := items.(tree.List)
+	if !hasItems || items != nil && !isList {
+		return nil, errorAt(d.line(at), "a %s needs a list of items", kind)
+	}
+	for i, item := range list {
+		if typed, isMap := item.(tree.Map); isMap && typed["kind"] == nil && typed["apiVersion"] == nil {
+			typed["apiVersion"], typed["kind"] = fields["apiVersion"], strings.TrimSuffix(kind, "List")
+		}
+		var err *lineError
+		if manifests, err = d.collect(manifests, item, slices.Concat(at, []string{"items", strconv.Itoa(i)})); err != nil {
+			return nil, err
+		}
+	}
+	return manifests, nil
+}
+
+func (d document) manifest(fields tree.Map, at []string) (*Manifest, *lineError) {
+	if fault := checkIdentity(fields); fault != nil {
+		return nil, errorAt(d.line(slices.Concat(at, fault.path)), "%s", fault.message)
+	}
+	from := d.from
+	from.Line = d.line(at)
+	locate := func(f *fault) *Problem {
+		if f == nil {
+			return nil
+		}
+		return &Problem{Origin{from.Addon, from.File, d.line(slices.Concat(at, f.path))}, f.message}
+	}
+	var found faults
+	found.check(fields, shape.Of(kindOf(fields)), make([]string, 0, 16))
+	if found.invalid != nil {
+		keepOnlyIdentity(fields)
+	}
+	m, err := newManifest(fields, from)
+	if err != nil {
+		return nil, &lineError{from.Line, fmt.Sprint(err)}
+	}
+	m.Invalid, m.UnknownField = locate(found.invalid), locate(found.unknown)
+	return m, nil
+}
+
+// keepOnlyIdentity leaves of the metadata what still says which object is meant and what it succeeds.
+func keepOnlyIdentity(fields tree.Map) {
+	metadata := tree.MapAt(fields, "metadata")
+	kept := tree.Map{"name": metadata["name"], "namespace": metadata["namespace"]}
+	for _, section := range []string{"labels", "annotations"} {
+		for key, value := range tree.MapAt(metadata, section) {
+			tree.Set(kept, fmt.Sprint(value), section, key)
+		}
+	}
+	fields["metadata"] = kept
+}

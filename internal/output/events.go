@@ -1,0 +1,26 @@
+package output
+
+import (
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// maxEvents bounds the events of one pass.
+const maxEvents = 100
+
+var eventReasons = map[report.Verb]string{report.Prune: "Pruned", report.Handover: "Handover", report.Recreate: "Recreated", report.Roll: "Rolled"}
+
+// EventsOf returns the events for some changes and new failures.
+func EventsOf(changes []report.Change, failures []report.Problem) []store.Event {
+	var events []store.Event
+	for _, failure := range failures {
+		events = append(events, store.Event{About: object.KeyOf(failure.Object), Warning: true, Reason: "Failed", Message: failure.String()})
+	}
+	for _, change := range changes {
+		if reason := eventReasons[change.Verb]; reason != "" {
+			events = append(events, store.Event{About: object.KeyOf(change.Object), Reason: reason, Message: change.Object.String() + ": " + change.Reason})
+		}
+	}
+	return events[:min(len(events), maxEvents)]
+}

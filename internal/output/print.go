@@ -1,0 +1,174 @@
+// Package output shows reports: on a terminal, in the log, as Events and as metrics.
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// Printer writes reports for a person. All text from files and clusters goes through Printable.
+type Printer struct {
+	Out   io.Writer
+	Color bool
+}
+
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+var labelColors = map[string]string{
+	string(report.Create): green, string(report.Update): yellow, string(report.Repair): yellow, string(report.Handover): cyan, string(report.Roll): cyan,
+	string(report.Recreate): red, string(report.Prune): red, "failed": red, "error": red, "warning": yellow,
+}
+
+func (p Printer) paint(color, text string) string {
+	if !p.Color || color == "" {
+		return text
+	}
+	return "\x1b[" + color + "m" + text + "\x1b[0m"
+}
+
+// Text writes one line.
+func (p Printer) Text(line string) { _, _ = fmt.Fprintln(p.Out, text.Printable(line)) }
+
+// Line writes a label in a column of its own, and a text.
+func (p Printer) Line(label, line string) {
+	_, _ = fmt.Fprintln(p.Out, p.paint(labelColors[label], fmt.Sprintf("%-8s", label)), text.Printable(line))
+}
+
+// Changes writes a line for each change, and its diff if it has one.
+func (p Printer) Changes(changes []report.Change) {
+	for _, change := range changes {
+		p.Line(string(change.Verb), change.Object.String()+": "+change.Reason)
+		for line := range strings.Lines(change.Diff) {
+			if line == "--- live\n" || line == "+++ wanted\n" {
+				continue
+			}
+			color := map[byte]string{'+': green, '-': red, '@': cyan}[line[0]]
+			_, _ = fmt.Fprintln(p.Out, "   ", p.paint(color, text.Printable(strings.TrimSuffix(line, "\n"))))
+		}
+	}
+}
+
+// Problems writes a line for each.
+func (p Printer) Problems(label string, problems []report.Problem) {
+	for _, problem := range problems {
+		p.Line(label, problem.String())
+	}
+}
+
+// Hold says why a stale object is still there.
+func Hold(s report.Stale, now time.Time) string {
+	switch {
+	case s.Rule == 0:
+		return s.Reason
+	case s.PruneAt.IsZero():
+		return fmt.Sprintf("%s (rule %d)", s.Reason, s.Rule)
+	}
+	return fmt.Sprintf("%s (rule %d, %s left before the prune)", s.Reason, s.Rule, Left(s.PruneAt, now))
+}
+
+// Left is the time until a moment, in whole seconds.
+func Left(until, now time.Time) time.Duration { return max(0, until.Sub(now).Round(time.Second)) }
+
+// DescribePause says what is paused, by whom, why and since when.
+func DescribePause(pause report.Pause) string {
+	if pause.Object.Name != "" {
+		return pause.Object.String() + ": by its annotation addon-manager/paused"
+	}
+	text := fmt.Sprintf("%s: by %s since %s", cmp.Or(pause.Addon, "the whole set"), pause.By, pause.Since.Format(time.RFC3339))
+	if pause.Reason != "" {
+		text += ": " + pause.Reason
+	}
+	return text
+}
+
+// Findings writes everything that needs a person's eye.
+func (p Printer) Findings(r report.Report, now time.Time) {
+	p.Problems("warning", r.Warnings)
+	p.Problems("failed", r.Failures)
+	for _, pause := range r.Pauses {
+		p.Line("paused", DescribePause(pause))
+	}
+	for _, addon := range r.Addons {
+		if addon.State == report.Waiting {
+			p.Line("waiting", addon.Name+": "+addon.Message)
+			p.Line("", "to go on: "+addon.Command)
+		}
+	}
+	for i, s := range r.Stale {
+		p.Line("stale", s.Object.String()+": "+Hold(s, now))
+		if s.Command != "" && (i+1 == len(r.Stale) || r.Stale[i+1].Command != s.Command) {
+			p.Line("", "to prune now: "+s.Command)
+		}
+	}
+}
+
+// Summary counts the changes by verb, and what is left to see to.
+func Summary(r report.Report) string {
+	verbs := map[report.Verb]int{}
+	for _, change := range r.Changes {
+		verbs[change.Verb]++
+	}
+	var parts []string
+	for _, verb := range report.Verbs() {
+		if verbs[verb] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", verbs[verb], verb))
+		}
+	}
+	summary := "no changes"
+	if len(parts) > 0 {
+		summary = fmt.Sprintf("%s (%s)", text.Count(len(r.Changes), "change"), strings.Join(parts, ", "))
+	}
+	if len(r.Stale) > 0 {
+		summary += fmt.Sprintf(", %d stale", len(r.Stale))
+	}
+	if len(r.Failures) > 0 {
+		summary += fmt.Sprintf(", %d failed", len(r.Failures))
+	}
+	healthy := 0
+	for _, addon := range r.Addons {
+		if addon.State == report.Healthy {
+			healthy++
+		}
+	}
+	return fmt.Sprintf("%s; %d of %s healthy", summary, healthy, text.Count(len(r.Addons), "addon"))
+}
+
+// Status writes the table of a published report.
+func (p Printer) Status(r report.Report, now time.Time) {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(columns, "ADDON\tSTATE\tREADY\tPODS\tMESSAGE")
+	for _, a := range r.Addons {
+		pods := "-"
+		if a.Pods > 0 {
+			pods = fmt.Sprintf("%d/%d", a.ReadyPods, a.Pods)
+		}
+		_, _ = fmt.Fprintf(columns, "%s\t%s\t%d/%d\t%s\t%s\n", text.Printable(a.Name), a.State, a.Ready, a.Objects, pods, text.Printable(a.Message))
+	}
+	_ = columns.Flush()
+	for line := range strings.Lines(table.String()) {
+		p.Text(strings.TrimRight(line, " \n"))
+	}
+	p.Text("")
+	p.Findings(r, now)
+	if r.Omitted > 0 {
+		p.Text(fmt.Sprintf("%d more lines did not fit in the status; plan shows them all.", r.Omitted))
+	}
+	source := r.Directory
+	if r.Revision != "" {
+		source += " at revision " + r.Revision
+	}
+	p.Text(fmt.Sprintf("Set %s, from %s. Published by %s at %s (%s ago).", r.Set, source, r.Publisher, r.Time.Format(time.RFC3339), Left(now, r.Time)))
+}

@@ -1,0 +1,107 @@
+package diff
+
+import (
+	"encoding/json"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// Posture is how a handover holds a DaemonSet.
+type Posture int
+
+// The postures.
+const (
+	// Normal is the DaemonSet as its owner wrote it.
+	Normal Posture = iota
+	// Parked keeps its pods, but any new pod waits for a scheduler that does not exist.
+	Parked
+	// Moving has its real template, and replaces a pod only when we delete it.
+	Moving
+)
+
+// handoverRecord is the stored form of what a handover changed. It is written in the same
+// request as the change, so no crash can part them.
+type handoverRecord struct {
+	Version        int        `json:"version"`
+	UpdateStrategy tree.Value `json:"updateStrategy,omitempty"`
+	SchedulerName  tree.Value `json:"schedulerName,omitempty"`
+}
+
+const handoverVersion = 1
+
+func recordOf(daemonSet tree.Map) handoverRecord {
+	return handoverRecord{handoverVersion, tree.Get(daemonSet, strategyPath...), tree.Get(daemonSet, schedulerPath...)}
+}
+
+// storedRecord gives the server's defaults for a record that cannot be read. The manifest
+// then puts the rest right.
+func storedRecord(live *object.Object) handoverRecord {
+	record := handoverRecord{Version: handoverVersion}
+	_ = json.Unmarshal([]byte(live.Annotations[object.HandoverMark]), &record)
+	return record
+}
+
+func (r handoverRecord) storeIn(daemonSet tree.Map) {
+	tree.Set(daemonSet, string(tree.Encode(r)), "metadata", "annotations", object.HandoverMark)
+}
+
+// InHandover reports whether a handover has changed the DaemonSet.
+func InHandover(live *object.Object) bool { return PostureOf(live) != Normal }
+
+// PostureOf reads a live object's posture.
+func PostureOf(live *object.Object) Posture {
+	switch {
+	case live.Kind != object.DaemonSet:
+		return Normal
+	case live.Workload.Parked:
+		return Parked
+	case live.Annotations[object.HandoverMark] != "":
+		return Moving
+	}
+	return Normal
+}
+
+// ParkBody parks a DaemonSet that is yet to be created.
+func ParkBody(body tree.Map) { setPosture(body, recordOf(body), Parked) }
+
+// PosturePatch returns the merge patch that brings a live DaemonSet into a posture.
+func PosturePatch(live *object.Object, posture Posture) tree.Map {
+	changed := live.Tree()
+	record := recordOf(live.Tree())
+	if InHandover(live) {
+		record = storedRecord(live)
+	}
+	setPosture(changed, record, posture)
+	return tree.MergePatch(live.Tree(), changed)
+}
+
+func setPosture(daemonSet tree.Map, record handoverRecord, posture Posture) {
+	record.storeIn(daemonSet)
+	tree.Set(daemonSet, tree.Map{"type": "OnDelete"}, strategyPath...)
+	tree.Set(daemonSet, record.SchedulerName, schedulerPath...)
+	switch posture {
+	case Parked:
+		tree.Set(daemonSet, object.ParkedScheduler, schedulerPath...)
+	case Normal:
+		tree.Set(daemonSet, record.UpdateStrategy, strategyPath...)
+		tree.Set(daemonSet, nil, "metadata", "annotations", object.HandoverMark)
+	case Moving:
+	}
+}
+
+// keepHandoverRecord carries a manifest's change of the held fields into the record, from
+// which they are restored.
+func keepHandoverRecord(in Intent, live *object.Object, original, current tree.Map) {
+	if !InHandover(live) {
+		return
+	}
+	record, before, now := storedRecord(live), recordOf(original), recordOf(in.Manifest.Tree())
+	if before.UpdateStrategy != nil || now.UpdateStrategy != nil {
+		record.UpdateStrategy = now.UpdateStrategy
+	}
+	if before.SchedulerName != nil || now.SchedulerName != nil {
+		record.SchedulerName = now.SchedulerName
+	}
+	record.storeIn(current)
+}
