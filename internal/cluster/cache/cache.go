@@ -1,6 +1,6 @@
 // Package cache keeps a copy of the cluster's objects that concern us, by list and watch.
 //
-// client-go's informers do not fit: several selections feed one view, the selections change
+// client-go's informers do not fit: several selections fill one view, the selections change
 // from pass to pass, our own writes must be visible at once, and a failed list must be known.
 package cache
 
@@ -10,11 +10,19 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 )
+
+// Client is what a Cache needs of the server. *kube.Client documents the methods.
+type Client interface {
+	Get(ctx context.Context, r catalog.Resource, namespace, name string) (*object.Object, error)
+	List(ctx context.Context, q kube.Query) (objects []*object.Object, version string, err error)
+	Watch(ctx context.Context, q kube.Query, since string, handle func(watch.EventType, *object.Object)) error
+}
 
 // Options configure a Cache.
 type Options struct {
@@ -36,19 +44,19 @@ func Signal(slot chan<- struct{}) func() {
 
 // Cache is safe for concurrent use, but only one goroutine may call Select, Watch and Close.
 type Cache struct {
-	client   *kube.Client
+	client   Client
 	options  Options
 	watchers sync.WaitGroup
 
-	mu      sync.Mutex
-	feeds   map[kube.Query]*feed
-	objects map[object.Key]*object.Object
-	// gone holds deleted objects as they last were, so that a late event cannot revive one.
-	gone map[object.Key]tombstone
+	mu         sync.Mutex
+	reflectors map[kube.Query]*reflector
+	objects    map[object.Key]*object.Object
+	// tombstones holds deleted objects as they last were, so that a late event cannot revive one.
+	tombstones map[object.Key]tombstone
 	// pinned gives the API version of each object that is selected by name.
 	pinned map[object.Key]string
-	// clock counts changes. touched dates each object, so that a list does not undo what came after it.
-	clock   uint64
+	// changes counts the writes to objects. touched dates each object, so that a list does not undo what came after it.
+	changes uint64
 	touched map[object.Key]uint64
 }
 
@@ -61,10 +69,10 @@ type tombstone struct {
 }
 
 // New makes an empty cache.
-func New(client *kube.Client, options Options) *Cache {
+func New(client Client, options Options) *Cache {
 	return &Cache{
-		client: client, options: options, feeds: map[kube.Query]*feed{},
-		objects: map[object.Key]*object.Object{}, gone: map[object.Key]tombstone{}, touched: map[object.Key]uint64{},
+		client: client, options: options, reflectors: map[kube.Query]*reflector{},
+		objects: map[object.Key]*object.Object{}, tombstones: map[object.Key]tombstone{}, touched: map[object.Key]uint64{},
 	}
 }
 
@@ -86,13 +94,13 @@ func (c *Cache) Get(key object.Key) *object.Object {
 func (c *Cache) Deleted(kind object.Kind) map[object.Key]object.Deletion {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	deleted := map[object.Key]object.Deletion{}
-	for key, grave := range c.gone {
+	deletions := map[object.Key]object.Deletion{}
+	for key, deleted := range c.tombstones {
 		if key.Kind == kind {
-			deleted[key] = object.Deletion{Last: grave.last, Final: grave.final}
+			deletions[key] = object.Deletion{Last: deleted.last, Final: deleted.final}
 		}
 	}
-	return deleted
+	return deletions
 }
 
 // Refresh reads one object from the server, whether or not a selection holds it.
@@ -106,7 +114,7 @@ func (c *Cache) Refresh(ctx context.Context, r catalog.Resource, key object.Key)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		// With nothing heard meanwhile, the server is right even if its versions went back.
-		if c.objects[key] == before && c.gone[key].last == nil {
+		if c.objects[key] == before && c.tombstones[key].last == nil {
 			c.store(o)
 		} else {
 			c.update(o)
@@ -129,10 +137,10 @@ func (c *Cache) Remove(o *object.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if held := c.objects[o.Key]; held == nil || held.UID == o.UID {
-		if grave := c.gone[o.Key]; grave.last != nil && grave.last.UID == o.UID && newer(grave.last, o) {
-			o = grave.last
+		if deleted := c.tombstones[o.Key]; deleted.last != nil && deleted.last.UID == o.UID && newer(deleted.last, o) {
+			o = deleted.last
 		}
-		c.bury(tombstone{last: o, certain: true})
+		c.markDeleted(tombstone{last: o, certain: true})
 	}
 }
 
@@ -151,7 +159,7 @@ func (c *Cache) update(o *object.Object) bool {
 	if held != nil && !newer(o, held) {
 		return false
 	}
-	if grave, buried := c.gone[o.Key]; buried && (newer(grave.last, o) || grave.certain && grave.last.UID == o.UID) {
+	if deleted, found := c.tombstones[o.Key]; found && (newer(deleted.last, o) || deleted.certain && deleted.last.UID == o.UID) {
 		return false
 	}
 	c.store(o)
@@ -166,16 +174,16 @@ func (c *Cache) store(o *object.Object) {
 		facts.JSON, facts.Workload, facts.Annotations = nil, nil, nil
 		o = &facts
 	}
-	c.clock++
-	c.objects[o.Key], c.touched[o.Key] = o, c.clock
-	delete(c.gone, o.Key)
+	c.changes++
+	c.objects[o.Key], c.touched[o.Key] = o, c.changes
+	delete(c.tombstones, o.Key)
 }
 
-func (c *Cache) bury(grave tombstone) {
-	key := grave.last.Key
+func (c *Cache) markDeleted(deleted tombstone) {
+	key := deleted.last.Key
 	delete(c.objects, key)
-	c.clock++
-	c.gone[key], c.touched[key] = grave, c.clock
+	c.changes++
+	c.tombstones[key], c.touched[key] = deleted, c.changes
 }
 
 // onlyStatusChanged is true for an event that changes neither the spec, the metadata nor the health.

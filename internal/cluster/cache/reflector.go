@@ -22,76 +22,76 @@ const (
 	refusedRetry = 2 * time.Minute
 )
 
-// feed is one selection. err and version are guarded by the cache's mutex.
-type feed struct {
+// reflector is one selection. err and version are guarded by the cache's mutex.
+type reflector struct {
 	query    kube.Query
 	selector labels.Selector
 	stop     context.CancelFunc
-	// err is why the feed's objects are not current.
+	// err is why the reflector's objects are not current.
 	err     error
 	version string
 }
 
-func (f *feed) selects(o *object.Object) bool {
-	q := f.query
+func (r *reflector) selects(o *object.Object) bool {
+	q := r.query
 	return o.Kind == q.Resource.Kind && (q.Namespace == "" || q.Namespace == o.Namespace) &&
-		(q.Name == "" || q.Name == o.Name) && f.selector.Matches(labels.Set(o.Labels))
+		(q.Name == "" || q.Name == o.Name) && r.selector.Matches(labels.Set(o.Labels))
 }
 
 // Select makes the cache hold these selections and no others. It lists the new ones, and
 // returns the error of each selection that is not current.
 func (c *Cache) Select(ctx context.Context, queries []kube.Query) map[kube.Query]error {
 	var lists sync.WaitGroup
-	for _, f := range c.replaceFeeds(queries) {
-		lists.Go(func() { c.list(ctx, f) })
+	for _, r := range c.replaceReflectors(queries) {
+		lists.Go(func() { c.list(ctx, r) })
 	}
 	lists.Wait()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	failed := map[kube.Query]error{}
-	for query, f := range c.feeds {
-		if f.err != nil {
-			failed[query] = f.err
+	for query, r := range c.reflectors {
+		if r.err != nil {
+			failed[query] = r.err
 		}
 	}
 	return failed
 }
 
-func (c *Cache) replaceFeeds(queries []kube.Query) (added []*feed) {
+func (c *Cache) replaceReflectors(queries []kube.Query) (added []*reflector) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	dropped := c.feeds
-	c.feeds, c.pinned = make(map[kube.Query]*feed, len(queries)), map[object.Key]string{}
+	dropped := c.reflectors
+	c.reflectors, c.pinned = make(map[kube.Query]*reflector, len(queries)), map[object.Key]string{}
 	for _, query := range queries {
-		if c.feeds[query] != nil {
+		if c.reflectors[query] != nil {
 			continue
 		}
-		f := dropped[query]
-		if f == nil {
+		r := dropped[query]
+		if r == nil {
 			selector, err := labels.Parse(query.Labels)
 			if err != nil {
 				selector = labels.Nothing()
 			}
-			f = &feed{query: query, selector: selector}
-			added = append(added, f)
+			r = &reflector{query: query, selector: selector}
+			added = append(added, r)
 		}
-		c.feeds[query] = f
+		c.reflectors[query] = r
 		delete(dropped, query)
 		if query.Name != "" {
 			c.pinned[object.Key{Kind: query.Resource.Kind, Namespace: query.Namespace, Name: query.Name}] = query.Resource.Version
 		}
 	}
-	for _, f := range dropped {
-		if f.stop != nil {
-			f.stop()
+	for _, r := range dropped {
+		if r.stop != nil {
+			r.stop()
 		}
-		c.forget(f.selects)
+		c.forget(r.selects)
 	}
 	return added
 }
 
-// forget drops the matching objects that no feed keeps current.
+// forget drops the matching objects that no reflector keeps current.
 func (c *Cache) forget(matches func(*object.Object) bool) {
 	for key, o := range c.objects {
 		if matches(o) && !c.selected(o) {
@@ -102,8 +102,8 @@ func (c *Cache) forget(matches func(*object.Object) bool) {
 }
 
 func (c *Cache) selected(o *object.Object) bool {
-	for _, f := range c.feeds {
-		if f.selects(o) {
+	for _, r := range c.reflectors {
+		if r.selects(o) {
 			return true
 		}
 	}
@@ -113,9 +113,9 @@ func (c *Cache) selected(o *object.Object) bool {
 // Relist reads again the selections that match, so that nothing rests on a lagging watch.
 func (c *Cache) Relist(ctx context.Context, matches func(kube.Query) bool) {
 	var lists sync.WaitGroup
-	for query, f := range c.feeds {
+	for query, r := range c.reflectors {
 		if matches(query) {
-			lists.Go(func() { c.list(ctx, f) })
+			lists.Go(func() { c.list(ctx, r) })
 		}
 	}
 	lists.Wait()
@@ -127,32 +127,32 @@ func (c *Cache) Reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.objects, c.touched = map[object.Key]*object.Object{}, map[object.Key]uint64{}
-	c.gone, c.feeds = map[object.Key]tombstone{}, map[kube.Query]*feed{}
+	c.tombstones, c.reflectors = map[object.Key]tombstone{}, map[kube.Query]*reflector{}
 }
 
 // accepts is false for an object in another API version than the one that it is pinned to.
-func (c *Cache) accepts(f *feed, o *object.Object) bool {
+func (c *Cache) accepts(r *reflector, o *object.Object) bool {
 	version, pinned := c.pinned[o.Key]
-	return c.feeds[f.query] == f && (!pinned || version == o.Version)
+	return c.reflectors[r.query] == r && (!pinned || version == o.Version)
 }
 
-func (c *Cache) list(ctx context.Context, f *feed) {
+func (c *Cache) list(ctx context.Context, r *reflector) {
 	c.mu.Lock()
-	started := c.clock
+	started := c.changes
 	c.mu.Unlock()
-	objects, version, err := c.client.List(ctx, f.query)
+	objects, version, err := c.client.List(ctx, r.query)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f.err = err; err != nil || c.feeds[f.query] != f {
+	if r.err = err; err != nil || c.reflectors[r.query] != r {
 		return
 	}
-	f.version = version
+	r.version = version
 	listed := make(map[object.Key]bool, len(objects))
 	for _, o := range objects {
 		listed[o.Key] = true
 		switch {
-		case !c.accepts(f, o):
+		case !c.accepts(r, o):
 		case c.touched[o.Key] <= started:
 			c.store(o)
 		default:
@@ -160,50 +160,50 @@ func (c *Cache) list(ctx context.Context, f *feed) {
 		}
 	}
 	maps.DeleteFunc(c.objects, func(key object.Key, o *object.Object) bool {
-		if !f.selects(o) || listed[key] || c.touched[key] > started {
+		if !r.selects(o) || listed[key] || c.touched[key] > started {
 			return false
 		}
-		c.gone[key] = tombstone{last: o}
+		c.tombstones[key] = tombstone{last: o}
 		return true
 	})
 }
 
 // Watch keeps every selection current until ctx ends or the selection is dropped.
 func (c *Cache) Watch(ctx context.Context) {
-	for _, f := range c.feeds {
-		if f.stop == nil {
-			var feedCtx context.Context
-			feedCtx, f.stop = context.WithCancel(ctx)
-			c.watchers.Go(func() { c.follow(feedCtx, f) })
+	for _, r := range c.reflectors {
+		if r.stop == nil {
+			var running context.Context
+			running, r.stop = context.WithCancel(ctx)
+			c.watchers.Go(func() { c.follow(running, r) })
 		}
 	}
 }
 
 // Close ends the watches and waits for them.
 func (c *Cache) Close() {
-	for _, f := range c.feeds {
-		if f.stop != nil {
-			f.stop()
+	for _, r := range c.reflectors {
+		if r.stop != nil {
+			r.stop()
 		}
 	}
 	c.watchers.Wait()
 }
 
-func (c *Cache) state(f *feed) (version string, err error) {
+func (c *Cache) state(r *reflector) (version string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return f.version, f.err
+	return r.version, r.err
 }
 
 // follow lists again after every broken watch: the server may have been restored from a backup.
-func (c *Cache) follow(ctx context.Context, f *feed) {
+func (c *Cache) follow(ctx context.Context, r *reflector) {
 	delay := firstRetry
 	for ctx.Err() == nil {
-		version, listErr := c.state(f)
+		version, listErr := c.state(r)
 		err := listErr
 		if err == nil {
 			started := time.Now()
-			err = c.client.Watch(ctx, f.query, version, func(event watch.EventType, o *object.Object) { c.receive(f, event, o) })
+			err = c.client.Watch(ctx, r.query, version, func(event watch.EventType, o *object.Object) { c.receive(r, event, o) })
 			if time.Since(started) > lastRetry {
 				delay = firstRetry
 				if err == nil {
@@ -223,25 +223,25 @@ func (c *Cache) follow(ctx context.Context, f *feed) {
 			return
 		case <-time.After(wait.Jitter(pause, 0.5)):
 		}
-		c.list(ctx, f)
-		if _, err := c.state(f); ctx.Err() == nil && (err == nil || listErr == nil) {
+		c.list(ctx, r)
+		if _, err := c.state(r); ctx.Err() == nil && (err == nil || listErr == nil) {
 			c.options.Changed()
 		}
 	}
 }
 
-func (c *Cache) receive(f *feed, event watch.EventType, o *object.Object) {
+func (c *Cache) receive(r *reflector, event watch.EventType, o *object.Object) {
 	c.mu.Lock()
-	f.version = o.ResourceVersion
+	r.version = o.ResourceVersion
 	matters := false
 	switch {
-	case event == watch.Bookmark || !c.accepts(f, o):
+	case event == watch.Bookmark || !c.accepts(r, o):
 	case event != watch.Deleted:
 		matters = c.update(o)
 	default:
 		// An equal version means that the object only left this selection, and we have it as it is.
 		if held := c.objects[o.Key]; held != nil && newer(o, held) {
-			c.bury(tombstone{last: o, final: true})
+			c.markDeleted(tombstone{last: o, final: true})
 			matters = true
 		}
 	}
