@@ -26,7 +26,8 @@ type Client interface {
 
 // Options configure a Cache.
 type Options struct {
-	// Changed is called after an event that may matter. It must not block.
+	// Changed is called after an event that may matter, and when a selection fails or recovers.
+	// It is not called for a selection's first list, whose result Select returns. It must not block.
 	Changed func()
 	// FactsOnly drops each object's JSON.
 	FactsOnly bool
@@ -42,11 +43,14 @@ func Signal(slot chan<- struct{}) func() {
 	}
 }
 
-// Cache is safe for concurrent use, but only one goroutine may call Select, Watch and Close.
+// Cache is safe for concurrent use, but only one goroutine may call Select, Relist, Watch,
+// Reset and Close.
 type Cache struct {
 	client   Client
 	options  Options
 	watchers sync.WaitGroup
+	// watching is the context of the last Watch, or nil.
+	watching context.Context
 
 	mu         sync.Mutex
 	reflectors map[kube.Query]*reflector
@@ -70,6 +74,9 @@ type tombstone struct {
 
 // New makes an empty cache.
 func New(client Client, options Options) *Cache {
+	if options.Changed == nil {
+		options.Changed = func() {}
+	}
 	return &Cache{
 		client: client, options: options, reflectors: map[kube.Query]*reflector{},
 		objects: map[object.Key]*object.Object{}, tombstones: map[object.Key]tombstone{}, touched: map[object.Key]uint64{},
@@ -144,12 +151,14 @@ func (c *Cache) Remove(o *object.Object) {
 	}
 }
 
-// newer takes a version that cannot be compared, as an extension server's may be, for newer.
-func newer(a, b *object.Object) bool {
-	if a.ResourceVersion == b.ResourceVersion {
+func newer(a, b *object.Object) bool { return newerVersion(a.ResourceVersion, b.ResourceVersion) }
+
+// newerVersion takes a version that cannot be compared, as an extension server's may be, for newer.
+func newerVersion(a, b string) bool {
+	if a == b {
 		return false
 	}
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err != nil || order > 0
 }
 
