@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/cache"
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
@@ -46,11 +47,13 @@ func FollowControllerManager(ctx context.Context, client *kube.Client, host stri
 		return ctx.Err()
 	}
 	leading, stop := context.WithCancelCause(ctx)
+	var monitor sync.WaitGroup
+	defer monitor.Wait()
 	defer stop(nil)
-	go func() {
+	monitor.Go(func() {
 		if await(leading, false) {
 			stop(ErrMoved)
 		}
-	}()
+	})
 	return work(leading)
 }

@@ -53,7 +53,7 @@ func (l Lease) Lead(ctx context.Context, work func(context.Context) error) error
 	}
 	electing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	lock := &watchfulLock{
+	lock := &observingLock{
 		LeaseLock: resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: l.Home.Namespace, Name: l.Home.Name()},
 			Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: l.Identity},
@@ -78,7 +78,8 @@ func (l Lease) Lead(ctx context.Context, work func(context.Context) error) error
 	}()
 	select {
 	case leading := <-elected:
-		if err = work(leading); leading.Err() != nil {
+		err = work(leading)
+		if leading.Err() != nil {
 			err = ErrLost
 		}
 	case <-ended:
@@ -105,7 +106,8 @@ func (l Lease) release(ctx context.Context) {
 			return
 		}
 		vacant := tree.Map{"spec": tree.Map{"holderIdentity": "", "leaseDurationSeconds": int64(1)}}
-		if _, err = l.Client.Edit(ctx, catalog.Leases, lease, vacant, kube.WriteOptions{}); !apierrors.IsConflict(err) {
+		_, err = l.Client.Edit(ctx, catalog.Leases, lease, vacant, kube.WriteOptions{})
+		if !apierrors.IsConflict(err) {
 			return
 		}
 	}
@@ -149,61 +151,61 @@ func specOf(lease *object.Object) leaseSpec {
 	return spec
 }
 
-// watchfulLock ends the leadership as soon as another holder is seen, where client-go would
-// keep trying until its deadline. It also says once what a standby is waiting for.
-type watchfulLock struct {
+// observingLock ends the leadership as soon as another holder is seen, where client-go would
+// keep trying until its deadline. It also logs once what a standby is waiting for.
+type observingLock struct {
 	resourcelock.LeaseLock
-	log  *slog.Logger
-	lost func()
-	held atomic.Bool
-	said string
+	log    *slog.Logger
+	lost   func()
+	held   atomic.Bool
+	logged string
 }
 
-func (w *watchfulLock) sayOnce(message, key, value string) {
-	if w.said != value {
-		w.said = value
-		w.log.Info(message, key, value)
+func (l *observingLock) logOnce(message, key, value string) {
+	if l.logged != value {
+		l.logged = value
+		l.log.Info(message, key, value)
 	}
 }
 
-func (w *watchfulLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+func (l *observingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	// client-go sets no deadline on an attempt to acquire.
 	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
 	defer cancel()
-	record, raw, err := w.LeaseLock.Get(ctx)
+	record, raw, err := l.LeaseLock.Get(ctx)
 	switch {
 	case err != nil:
-		w.note(err)
-	case record.HolderIdentity == w.Identity() || record.HolderIdentity == "":
-	case w.held.Load():
-		w.lost()
+		l.logRefusal(err)
+	case record.HolderIdentity == l.Identity() || record.HolderIdentity == "":
+	case l.held.Load():
+		l.lost()
 	default:
-		w.sayOnce("standing by", "leader", record.HolderIdentity)
+		l.logOnce("standing by", "leader", record.HolderIdentity)
 	}
 	return record, raw, err
 }
 
-func (w *watchfulLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return w.write(ctx, record, w.LeaseLock.Create)
+func (l *observingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Create)
 }
 
-func (w *watchfulLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return w.write(ctx, record, w.LeaseLock.Update)
+func (l *observingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Update)
 }
 
-func (w *watchfulLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (l *observingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
 	defer cancel()
 	err := send(ctx, record)
 	if err == nil {
-		w.held.Store(true)
+		l.held.Store(true)
 	}
-	w.note(err)
+	l.logRefusal(err)
 	return err
 }
 
-func (w *watchfulLock) note(err error) {
+func (l *observingLock) logRefusal(err error) {
 	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-		w.sayOnce("cannot take the Lease; grant the right, or pass --leader-elect=off", "error", err.Error())
+		l.logOnce("cannot take the Lease; grant the right, or pass --leader-elect=off", "error", err.Error())
 	}
 }
