@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
@@ -18,6 +19,9 @@ const WholeSet = "*"
 
 // Ledger is a stored format: fields may be added, but none renamed or given a new meaning.
 // Its maps are shared between copies, so replace a map instead of changing it.
+//
+// Fields that a later release added survive Decode and Encode, at the top level and in every
+// entry whose key remains. So make the next ledger from a copy of the last one.
 type Ledger struct {
 	Version int `json:"version"`
 	// Path is the directory that was last applied.
@@ -44,6 +48,8 @@ type Ledger struct {
 	Jobs     map[string]Job     `json:"jobs,omitempty"`
 	Pauses   map[string]Pause   `json:"pauses,omitempty"`
 	Released map[string]Release `json:"released,omitempty"`
+
+	unknown *unknownFields
 }
 
 // Addon is an addon's place in the rollout.
@@ -87,7 +93,7 @@ const (
 	JobFailed   JobOutcome = "failed"
 )
 
-// Pause is a person's order to keep hands off.
+// Pause is a person's order to change nothing.
 type Pause struct {
 	By     string    `json:"by"`
 	Reason string    `json:"reason,omitempty"`
@@ -116,13 +122,17 @@ func (l *Ledger) Encode() string {
 	stamped := *l
 	stamped.Version = Version
 	data, _ := json.Marshal(stamped)
-	return string(data)
+	return string(l.unknown.addTo(data))
 }
 
 // Decode returns what it could read even with an error, so that pauses still hold.
 func Decode(text string) (Ledger, error) {
 	var l Ledger
 	err := json.Unmarshal([]byte(text), &l)
+	// What this release would write as it stands has nothing unknown, and needs no second parse.
+	if l.Encode() != text {
+		l.unknown = findUnknown(reflect.TypeFor[Ledger](), []byte(text))
+	}
 	switch {
 	case l.Version > Version:
 		return l, fmt.Errorf("it has format %d, and this release reads up to %d", l.Version, Version)
