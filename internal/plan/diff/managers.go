@@ -1,14 +1,14 @@
 package diff
 
 import (
-	"bytes"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -29,12 +29,16 @@ func PutThere(live *object.Object, section, key string) bool {
 	}
 	// An object too large for the annotation has the server's record instead.
 	return slices.ContainsFunc(managedFields(live), func(e metav1.ManagedFieldsEntry) bool {
-		return e.Manager == object.FieldManager && tree.Get(fieldSet(e), "f:metadata", "f:"+section, "f:"+key) != nil
+		return e.Manager == object.FieldManager && fieldSet(e).Has(fieldpath.MakePathOrDie("metadata", section, key))
 	})
 }
 
-func fieldSet(e metav1.ManagedFieldsEntry) tree.Map {
-	fields, _ := tree.Decode(tree.Encode(e.FieldsV1))
+// fieldSet is empty for an entry that cannot be read.
+func fieldSet(e metav1.ManagedFieldsEntry) *fieldpath.Set {
+	fields := fieldpath.NewSet()
+	if e.FieldsV1 == nil || fields.FromJSON(e.FieldsV1.GetRawReader()) != nil {
+		return fieldpath.NewSet()
+	}
 	return fields
 }
 
@@ -54,15 +58,38 @@ func writtenAt(e metav1.ManagedFieldsEntry) time.Time {
 	return e.Time.Time
 }
 
-// ManagerOf names who else last wrote a field. Whoever removes a field leaves no trace.
+// ManagerOf names who else last wrote a field, or something inside it. field is a path as in
+// Comparison.Fields, or object.LastAppliedAnnotation. Whoever removes a field leaves no trace.
 func ManagerOf(live *object.Object, field string) string {
-	leaf, _, _ := strings.Cut(field[strings.LastIndexAny(field, "./")+1:], "[")
+	if field == object.LastAppliedAnnotation {
+		field = "metadata.annotations." + field
+	}
+	// A Comparison counts list elements as the manifest does, and others may have inserted some.
+	document := live.Tree()
+	if applied := object.LastApplied(document); applied != nil {
+		document = applied
+	}
+	everyones := fieldpath.NewSet()
+	for _, entry := range managedFields(live) {
+		everyones = everyones.Union(fieldSet(entry))
+	}
+	// A value with no managed parts is atomic: its manager wrote all that is inside it.
+	atomic := everyones.Leaves()
 	for _, writer := range otherWriters(live) {
-		if bytes.Contains(tree.Encode(writer.FieldsV1), []byte(leaf+`"`)) {
-			return writer.Manager
+		for path := range fieldSet(writer).All() {
+			steps := resolve(document, path)
+			owned := tree.Dotted(steps)
+			if isWithin(owned, field) || len(steps) == len(path) && atomic.Has(path) && isWithin(field, owned) {
+				return writer.Manager
+			}
 		}
 	}
 	return "an unknown manager"
+}
+
+func isWithin(inner, outer string) bool {
+	rest, found := strings.CutPrefix(inner, outer)
+	return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
 // AddedSince lists the fields that others have written since a time and that the last-applied
@@ -78,56 +105,89 @@ func AddedSince(live *object.Object, since time.Time) []string {
 		if writer.Manager == "kube-controller-manager" || writtenAt(writer).Before(since.Truncate(time.Second)) {
 			continue
 		}
-		added = append(added, notIn(applied, fieldSet(writer), "")...)
+		for path := range fieldSet(writer).Leaves().All() {
+			field := formatPath(addedPart(applied, path))
+			if field != "" && !strings.HasSuffix(field, object.LastAppliedAnnotation) {
+				added = append(added, field)
+			}
+		}
 	}
 	slices.Sort(added)
 	return slices.Compact(added)
 }
 
-// notIn walks a managedFields set, whose keys are "f:name" for a field and "k:{…}" for a list element.
-func notIn(applied tree.Value, fields tree.Map, path string) []string {
-	var added []string
-	for _, step := range slices.Sorted(maps.Keys(fields)) {
-		var child tree.Value
-		var childPath string
-		if name, isField := strings.CutPrefix(step, "f:"); isField {
-			child, childPath = tree.MapAt(applied)[name], strings.TrimPrefix(path+"."+name, ".")
-		} else if key, isElement := strings.CutPrefix(step, "k:"); isElement {
-			child, childPath = element(tree.ListAt(applied), key, path)
-		} else {
-			continue
-		}
-		inner := notIn(child, tree.MapAt(fields[step]), childPath)
-		switch {
-		case strings.HasSuffix(childPath, object.LastAppliedAnnotation):
-		case len(inner) > 0 && (child != nil || strings.HasPrefix(step, "f:")):
-			added = append(added, inner...)
-		case child == nil:
-			added = append(added, childPath)
-		}
+// addedPart cuts a path down to what the manifest lacks: a whole list element, or else a single
+// field. It returns nil if the manifest has it.
+func addedPart(applied tree.Map, path fieldpath.Path) fieldpath.Path {
+	steps := resolve(applied, path)
+	switch {
+	case len(steps) < len(path) && path[len(steps)].Key != nil:
+		return path[:len(steps)+1]
+	case tree.Get(applied, steps...) == nil:
+		return path[:len(steps)]
+	default:
+		return nil
 	}
-	return added
 }
 
-func element(list tree.List, encodedKey, path string) (tree.Value, string) {
-	key, _ := tree.Decode([]byte(encodedKey))
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(key)) {
-		text := string(tree.Encode(key[name]))
-		if plain, err := strconv.Unquote(text); err == nil {
-			text = plain
+// resolve turns a path into the names and indexes that tree.Get takes. It stops before the
+// first list element that it cannot find by its key.
+func resolve(document tree.Map, path fieldpath.Path) []string {
+	var steps []string
+	for _, element := range path {
+		if element.FieldName != nil {
+			steps = append(steps, *element.FieldName)
+			continue
 		}
-		parts = append(parts, name+"="+text)
+		if element.Key == nil {
+			break
+		}
+		i := indexByKey(tree.ListAt(document, steps...), *element.Key)
+		if i < 0 {
+			break
+		}
+		steps = append(steps, strconv.Itoa(i))
 	}
-	path += "[" + strings.Join(parts, ",") + "]"
-	for _, item := range list {
-		// A key that the manifest leaves out has its default.
-		if !slices.ContainsFunc(slices.Collect(maps.Keys(key)), func(name string) bool {
-			value := tree.Get(item, name)
-			return value != nil && value != key[name]
-		}) {
-			return item, path
+	return steps
+}
+
+// indexByKey prefers an element that spells out the whole key to one that leaves part of it to a default.
+func indexByKey(list tree.List, key value.FieldList) int {
+	found := -1
+	for i, item := range list {
+		matches, complete := true, true
+		for _, part := range key {
+			have := tree.Get(item, part.Name)
+			complete = complete && have != nil
+			matches = matches && (have == nil || value.Equals(value.NewValueInterface(have), part.Value))
+		}
+		if matches && complete {
+			return i
+		}
+		if matches && found < 0 {
+			found = i
 		}
 	}
-	return nil, path
+	return found
+}
+
+// formatPath writes spec.containers[name=main].image. Path.String would quote the key's values.
+func formatPath(path fieldpath.Path) string {
+	var text strings.Builder
+	for _, element := range path {
+		if element.Key == nil {
+			text.WriteString(element.String())
+			continue
+		}
+		var parts []string
+		for _, part := range *element.Key {
+			if part.Value.IsString() {
+				parts = append(parts, part.Name+"="+part.Value.AsString())
+			} else {
+				parts = append(parts, part.Name+"="+string(tree.Encode(part.Value.Unstructured())))
+			}
+		}
+		text.WriteString("[" + strings.Join(parts, ",") + "]")
+	}
+	return strings.TrimPrefix(text.String(), ".")
 }
