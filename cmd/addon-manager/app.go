@@ -29,8 +29,8 @@ type app struct {
 	connection      *genericclioptions.ConfigFlags
 	connectionFlags *pflag.FlagSet
 
-	set, stateNamespace        string
-	output, logFormat, logFile string
+	set, stateNamespace                  string
+	output, logFormat, logFile, logLevel string
 
 	log *slog.Logger
 	// started is true once the command line has been understood.
@@ -53,6 +53,8 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	flags.StringVarP(&a.output, "output", "o", "text", "The form of results: text or json")
 	flags.StringVar(&a.logFormat, "log-format", "text", "The form of logs: text or json")
 	flags.StringVar(&a.logFile, "log-file", "", "Append logs to this file as well as to stderr")
+	flags.StringVar(&a.logLevel, "log-level", "info", "The least level to log: error, warn, info, or debug for why each pass ran and what it decided")
+	offer(root, "log-level", "debug", "info", "warn", "error")
 	offer(root, "output", "text", "json")
 	offer(root, "log-format", "text", "json")
 	_ = root.RegisterFlagCompletionFunc("set", a.completeSets)
@@ -68,6 +70,10 @@ func (a *app) start(*cobra.Command, []string) error {
 			return fmt.Errorf("%s must be text or json, not %q", flag, value)
 		}
 	}
+	var level slog.Level
+	if level.UnmarshalText([]byte(a.logLevel)) != nil {
+		return fmt.Errorf("--log-level must be debug, info, warn or error, not %q", a.logLevel)
+	}
 	if err := store.CheckSetName(a.set); err != nil {
 		return err
 	}
@@ -80,9 +86,7 @@ func (a *app) start(*cobra.Command, []string) error {
 		}
 		out = io.MultiWriter(os.Stderr, file)
 	}
-	if a.log = slog.New(newTextHandler(out)); a.logFormat == "json" {
-		a.log = slog.New(slog.NewJSONHandler(out, nil))
-	}
+	a.log = output.NewLogger(out, level, a.logFormat == "json")
 	return a.takeKubectlOptions(os.Getenv("KUBECTL_OPTS"))
 }
 
@@ -129,6 +133,10 @@ func (a *app) namespace() string {
 		return cmp.Or(*a.connection.Namespace, "default")
 	}
 	return namespace
+}
+
+func (a *app) address(set string) store.Address {
+	return store.Address{Set: set, Namespace: a.stateNamespace, Fallback: a.namespace()}
 }
 
 func (a *app) client() (*kube.Client, error) {

@@ -60,10 +60,8 @@ func execute(ctx context.Context, args []string) int {
 		}
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
 		return exitUsage
-	case kube.Unreachable(err):
-		err = fmt.Errorf("cannot reach the API server: %w", kube.UnwrapURLError(err))
 	}
-	app.fatal(err)
+	app.fatal(kube.Explain(err))
 	return exitFailed
 }
 

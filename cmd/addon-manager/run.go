@@ -94,7 +94,8 @@ func (a *app) afterPass() func(reconcile.Report) {
 	shrink := time.AfterFunc(idleAfter, debug.FreeOSMemory)
 	var last reconcile.Report
 	return func(r reconcile.Report) {
-		if shrink.Reset(idleAfter); !a.wantsJSON() {
+		shrink.Reset(idleAfter)
+		if !a.wantsJSON() {
 			return
 		}
 		status := store.Bounded(r)

@@ -32,7 +32,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		home, stored, err := store.Locate(ctx, client, a.set, a.stateNamespace, a.namespace())
+		home, stored, err := store.Locate(ctx, client, a.address(a.set))
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/validate"
@@ -47,8 +47,8 @@ func (a *app) validateCommand() *cobra.Command {
 		}
 		minor, _ := strconv.Atoi(parts[1])
 		result := validate.Check(validate.Options{
-			Settings:  plan.Settings{Set: o.Set, Prune: o.Prune.Enabled, AllowEmpty: o.Prune.AllowEmpty, LimitPercent: o.Prune.LimitPercent},
-			Directory: o.Directory, Previous: *previous, Namespace: o.Namespace, KubeMinor: minor, Whitelist: o.Prune.Whitelist,
+			Settings:  model.Settings{Whitelist: o.Prune.Whitelist, Set: o.Set, Prune: o.Prune.Enabled, AllowEmpty: o.Prune.AllowEmpty, LimitPercent: o.Prune.LimitPercent},
+			Directory: o.Directory, Previous: *previous, Namespace: o.Namespace, KubeMinor: minor,
 		})
 		if !a.wantsJSON() {
 			printValidation(printerFor(os.Stdout), result)
@@ -81,13 +81,13 @@ func printComparison(out output.Printer, c *validate.Comparison) {
 		out.Line("add", added.Object.String())
 	}
 	for _, changed := range c.Changed {
-		text := changed.Object.String()
+		line := changed.Object.String()
 		if fields := strings.Join(changed.Immutable, ", "); changed.Recreated {
-			text += ": " + fields + " is immutable, so the object is deleted and created"
+			line += ": " + fields + " is immutable, so the object is deleted and created"
 		} else if fields != "" {
-			text += ": " + fields + " is immutable, so the server will refuse it; see " + object.RecreateAnnotation
+			line += ": " + fields + " is immutable, so the server will refuse it; see " + object.RecreateAnnotation
 		}
-		out.Line("change", text)
+		out.Line("change", line)
 	}
 	for _, handover := range c.Handovers {
 		out.Line("handover", fmt.Sprintf("%s to %s: host port %s, node by node", handover.From, handover.To, handover.Port))
@@ -97,11 +97,11 @@ func printComparison(out output.Printer, c *validate.Comparison) {
 		for i, successor := range removed.Successors {
 			successors = append(successors[:i], successor.String())
 		}
-		text := fmt.Sprintf("%s: successor: %s", removed.Object, strings.Join(successors, ", "))
+		line := fmt.Sprintf("%s: successor: %s", removed.Object, strings.Join(successors, ", "))
 		if removed.Pruned {
-			out.Line("prune", text)
+			out.Line("prune", line)
 		} else {
-			out.Line("keep", text+"; "+output.Hold(report.Stale{Rule: removed.Rule, Reason: removed.Reason}, time.Time{}))
+			out.Line("keep", line+"; "+output.Hold(report.Stale{Rule: removed.Rule, Reason: removed.Reason}, time.Time{}))
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package admin is a person's hand on a running set. Its commands need no directory.
+// Package admin holds the operator's commands on a set. They need no directory.
 package admin
 
 import (
@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
-	"github.com/addonmanager/addon-manager/internal/cluster/observe"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -59,18 +58,25 @@ func (s *Set) newResult() Result {
 	return Result{Version: report.Version, Set: s.home.Set, DryRun: s.DryRun, Steps: []Step{}}
 }
 
-// Open finds a set by its ledger. namespace and fallback are as for store.Locate.
-func Open(ctx context.Context, client *kube.Client, name, namespace, fallback string) (*Set, error) {
-	home, stored, err := store.Locate(ctx, client, name, namespace, fallback)
-	switch {
-	case err != nil:
+// Open finds a set by its ledger.
+func Open(ctx context.Context, client *kube.Client, address store.Address) (*Set, error) {
+	home, stored, err := store.Locate(ctx, client, address)
+	if err != nil {
 		return nil, err
-	case stored.Unreadable != nil:
-		return nil, fmt.Errorf("the ledger %s cannot be read: %w", home.LedgerKey(), stored.Unreadable)
-	case stored.ConfigMap == nil:
-		return nil, UnknownSet(ctx, client, home)
 	}
-	return &Set{client: client, home: home, ledger: stored.Ledger}, nil
+	s := &Set{client: client, home: home}
+	return s, s.useLedger(ctx, stored)
+}
+
+func (s *Set) useLedger(ctx context.Context, stored store.Stored) error {
+	switch {
+	case stored.Unreadable != nil:
+		return s.home.Unreadable(stored.Unreadable)
+	case stored.ConfigMap == nil:
+		return UnknownSet(ctx, s.client, s.home)
+	}
+	s.ledger = stored.Ledger
+	return nil
 }
 
 // UnknownSet is the error for a set that does not exist. It lists those that do.
@@ -118,10 +124,7 @@ func (s *Set) update(ctx context.Context, edit func(*ledger.Ledger)) error {
 		edit(&scratch)
 		return nil
 	}
-	return s.home.Update(ctx, s.client, func(l *ledger.Ledger) error {
-		edit(l)
-		return nil
-	})
+	return s.home.Update(ctx, s.client, edit)
 }
 
 func (s *Set) who(ctx context.Context) string {
@@ -133,7 +136,8 @@ func (s *Set) who(ctx context.Context) string {
 
 // finish leaves an Event. The command has been carried out, so a failure here is only noted.
 func (s *Set) finish(ctx context.Context, result Result, reason, summary string) (Result, error) {
-	if result.Summary = summary; s.DryRun {
+	result.Summary = summary
+	if s.DryRun {
 		return result, nil
 	}
 	event := store.Event{Reason: reason, Message: fmt.Sprintf("%s (set %s, by %s)", summary, s.home.Set, s.who(ctx))}
@@ -145,7 +149,7 @@ func (s *Set) finish(ctx context.Context, result Result, reason, summary string)
 
 // objectsOf returns the objects that bear the set's mark for an addon or, with "", for any.
 func (s *Set) objectsOf(ctx context.Context, addon string) ([]*object.Object, error) {
-	objects, err := s.list(ctx, observe.Kinds(s.ledger.Kinds), object.SetLabel+"="+s.home.Set)
+	objects, err := s.list(ctx, object.ParseKinds(s.ledger.Kinds), object.SetLabel+"="+s.home.Set)
 	return slices.DeleteFunc(objects, func(o *object.Object) bool { return o.Set() != s.home.Set || addon != "" && o.Addon() != addon }), err
 }
 

@@ -8,14 +8,15 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/cluster/observe"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -29,8 +30,8 @@ type Uninstall struct {
 	Result
 	set *Set
 	// objects are in the order of deletion.
-	objects []*object.Object
-	doomed  map[string]bool
+	objects  []*object.Object
+	deleting sets.Set[string]
 	// leaving lists the API groups that go with the set's own API services, working or not.
 	leaving []string
 }
@@ -45,19 +46,19 @@ func (s *Set) PlanDelete(ctx context.Context) (*Uninstall, error) {
 		return nil, err
 	}
 	slices.Reverse(objects)
-	u := &Uninstall{Result: s.newResult(), set: s, objects: objects, doomed: map[string]bool{}}
+	u := &Uninstall{Result: s.newResult(), set: s, objects: objects, deleting: sets.New[string]()}
 	for _, o := range objects {
 		if why := u.keeps(ctx, o); why != "" {
 			u.add("keep", o, why)
 		} else {
-			u.doomed[o.UID] = true
+			u.deleting.Insert(o.UID)
 			u.add("delete", o, "")
 			if o.Kind == object.APIService {
 				u.leaving = append(u.leaving, tree.String(o.Tree(), "spec", "group"))
 			}
 		}
 	}
-	u.Summary = fmt.Sprintf("delete the set %s: %s to delete, %d to keep", s.home.Set, text.Count(len(u.doomed), "object"), len(objects)-len(u.doomed))
+	u.Summary = fmt.Sprintf("delete the set %s: %s to delete, %d to keep", s.home.Set, text.Count(len(u.deleting), "object"), len(objects)-len(u.deleting))
 	return u, nil
 }
 
@@ -65,38 +66,24 @@ func (s *Set) mayDelete(ctx context.Context) error {
 	if s.home.Set == object.DefaultSet {
 		return ErrDefaultSet
 	}
-	holder, err := lease.Holder(ctx, s.client, s.home)
-	if holder != "" {
-		return fmt.Errorf("a daemon is running: %s holds the Lease of the set %s; stop it first", holder, s.home.Set)
+	err := lease.CheckFree(ctx, s.client, s.home)
+	if errors.Is(err, lease.ErrHeld) {
+		return fmt.Errorf("%w; stop it first", err)
 	}
 	return err
 }
 
 // keeps says why an object stays, or "". A container comes after its contents in the order.
 func (u *Uninstall) keeps(ctx context.Context, o *object.Object) string {
-	switch {
-	case o.Is(object.AdoptedMark):
-		return "it was adopted"
-	case o.Incoming():
-		return "another set handed it in, and no manifest has named it"
-	case o.Paused():
-		return "it is paused"
-	}
-	if why := plan.Protection(o); why != "" || !plan.IsContainer(o.Kind) || o.Deleting {
+	if why := prune.KeptFromDelete(&u.set.ledger, o); why != "" || !object.IsContainer(o.Kind) || o.Deleting {
 		return why
 	}
-	contents := observe.Contents(ctx, u.set.client, u.set.catalog.Excusing(u.leaving), o)
-	if contents.Fault != "" {
-		return "its contents cannot be listed: " + contents.Fault
-	}
 	home := u.set.home
-	for _, inner := range contents.Occupants() {
+	contents := observe.Contents(ctx, u.set.client, u.set.catalog.Excusing(u.leaving), o)
+	return prune.KeptByContents(contents, func(inner *object.Object) bool {
 		ours := inner.Namespace == home.Namespace && (inner.Name == home.Name() || inner.Key == home.LedgerKey())
-		if !u.doomed[inner.UID] && !ours {
-			return "it holds " + inner.Key.String()
-		}
-	}
-	return ""
+		return ours || u.deleting.Has(inner.UID)
+	}).Reason
 }
 
 func (s *Set) deleter(ctx context.Context) func(catalog.Resource, *object.Object) error {
@@ -113,8 +100,14 @@ func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, err
 	if err := s.mayDelete(ctx); err != nil {
 		return result, err
 	}
-	// A kind may have come while the person was deciding.
-	var err error
+	// A pause or a kind may have come while the person was deciding.
+	stored, err := s.home.Load(ctx, s.client)
+	if err == nil {
+		err = s.useLedger(ctx, stored)
+	}
+	if err != nil {
+		return result, err
+	}
 	if s.catalog, err = s.client.Discover(ctx); err != nil {
 		return result, err
 	}
@@ -134,10 +127,11 @@ func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, err
 		if err != nil {
 			return result, err
 		}
-		if u.doomed[o.UID] = why == ""; why == "" {
+		if why == "" {
 			deleted = append(deleted, o)
 			result.add("delete", o, "")
 		} else {
+			u.deleting.Delete(o.UID)
 			result.add("keep", o, why)
 		}
 	}

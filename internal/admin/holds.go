@@ -11,9 +11,10 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/text"
-	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 func subject(addon string) string { return cmp.Or(addon, "the whole set") }
@@ -97,16 +98,16 @@ func (s *Set) Approve(ctx context.Context, addon string) (Result, error) {
 			}
 		}
 		for _, uid := range slices.SortedFunc(maps.Keys(l.Stale), func(a, b string) int { return strings.Compare(l.Stale[a].Object, l.Stale[b].Object) }) {
-			if stale := l.Stale[uid]; stale.Rule >= report.RuleGrace && (addon == "" || addon == stale.Addon) {
+			if stale := l.Stale[uid]; prune.Approvable(stale.Rule) && (addon == "" || addon == stale.Addon) {
 				stale.Approved = true
 				l.Stale[uid] = stale
 				key, _ := object.ParseID(stale.Object)
-				result.Steps = append(result.Steps, Step{Action: "approve", Addon: stale.Addon, Object: key.Ref(), Message: fmt.Sprintf("pruned in spite of rule %d", stale.Rule)})
+				result.Steps = append(result.Steps, Step{Action: "approve", Addon: stale.Addon, Object: key.Ref(), Message: "will be pruned (was held by: " + output.RuleName(stale.Rule) + ")"})
 			}
 		}
 	})
 	if err != nil || len(result.Steps) == 0 {
-		result.Summary = "nothing that approve can lift holds " + subject(addon)
+		result.Summary = subject(addon) + " has nothing to approve"
 		return result, err
 	}
 	return s.finish(ctx, result, "Approved", fmt.Sprintf("approved %s of %s", text.Count(len(result.Steps), "hold"), subject(addon)))

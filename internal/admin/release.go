@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
-	"github.com/addonmanager/addon-manager/internal/cluster/observe"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -87,8 +87,8 @@ func (s *Set) inherited(ctx context.Context) (objects []*object.Object, err erro
 	if s.home.Set != object.DefaultSet {
 		return nil, nil
 	}
-	kinds := observe.Kinds(s.ledger.Kinds)
-	for _, kind := range plan.UpstreamKinds {
+	kinds := object.ParseKinds(s.ledger.Kinds)
+	for _, kind := range prune.UpstreamKinds {
 		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
@@ -102,7 +102,7 @@ func (s *Set) inherited(ctx context.Context) (objects []*object.Object, err erro
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, slices.DeleteFunc(found, func(o *object.Object) bool { return !plan.Inheritable(o, namespaces) })...)
+		objects = append(objects, slices.DeleteFunc(found, func(o *object.Object) bool { return !prune.Inheritable(o, namespaces) })...)
 	}
 	return objects, nil
 }
@@ -186,7 +186,7 @@ func (s *Set) undoHandover(ctx context.Context, daemonSet *object.Object, result
 	}
 	result.add("restore", daemonSet, "its scheduler and update strategy; the scheduler alone now settles who gets the host port")
 	err := s.untilWritten(ctx, daemonSet, func(resource catalog.Resource, current *object.Object) error {
-		_, err := s.client.Edit(ctx, resource, current, diff.PosturePatch(current, diff.Normal), kube.WriteOptions{})
+		_, err := s.client.Edit(ctx, resource, current, diff.PhasePatch(current, diff.Normal), kube.WriteOptions{})
 		return err
 	})
 	if err != nil || s.DryRun {
@@ -216,7 +216,7 @@ func underOldManager(o *object.Object, stale bool) string {
 		return "ignore it: it has no mode label"
 	case o.Annotations[object.DigestMark] != "":
 		return "fail to apply it: it is too large for kubectl's annotation"
-	case stale && o.AppliedDigest != "" && slices.Contains(plan.UpstreamKinds, o.Kind):
+	case stale && o.AppliedDigest != "" && slices.Contains(prune.UpstreamKinds, o.Kind):
 		return "delete it: no manifest names it"
 	case stale:
 		return ""

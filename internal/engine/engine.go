@@ -1,4 +1,5 @@
-// Package engine makes passes: read the files and the cluster, plan, carry the plan out, publish.
+// Package engine is the loop: it reads the files and the cluster, asks the planner, carries the plan
+// out and publishes the report. It reaches the server only through Cluster and Election.
 package engine
 
 import (
@@ -6,122 +7,167 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/cluster/cache"
-	"github.com/addonmanager/addon-manager/internal/cluster/kube"
-	"github.com/addonmanager/addon-manager/internal/cluster/observe"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
+
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
+
+// Files is the directory. *desired.Loader documents the methods.
+type Files interface {
+	Watch(changed func(), log *slog.Logger)
+	Read()
+	Desired(served *catalog.Catalog) *manifest.Desired
+	Invalidate()
+	Close()
+}
+
+// Cluster is one set's view of a cluster. Its reads come from a cache, unless they say otherwise.
+type Cluster interface {
+	// Watch keeps what has been read current, until ctx ends or Reset is called.
+	Watch(ctx context.Context)
+	// Reset ends the watches, and forgets all that was read.
+	Reset()
+
+	// Served returns what the last Discover found, or nil.
+	Served() *catalog.Catalog
+	Discover(ctx context.Context) error
+	// Observe returns the objects in a scope, and what could not be read.
+	Observe(ctx context.Context, scope model.Scope) model.Snapshot
+	// Fetch reads what these needs lack, and stops following any others. A failed read is retried.
+	Fetch(ctx context.Context, needs []model.Need)
+	// Facts returns the answers to the needs of the last Fetch, as they are now.
+	Facts(ctx context.Context) model.Facts
+	// Refresh reads afresh what some deletions rest on.
+	Refresh(ctx context.Context, actions []*model.Action) error
+
+	// OpenLedger reads the ledger for a new pass, and reports whether it came straight from the server.
+	OpenLedger(ctx context.Context, watch bool) (fresh bool, err error)
+	// ReloadLedger asks the server.
+	ReloadLedger(ctx context.Context) (changed bool, err error)
+	// Ledger returns the ledger as it was last read or saved.
+	Ledger() ledger.State
+	// SaveLedger reports false when someone else wrote first or the server refused.
+	SaveLedger(ctx context.Context, next ledger.Ledger) (saved bool, err error)
+
+	// Execute carries out actions side by side. Its writes show in the next Observe.
+	Execute(ctx context.Context, actions []*model.Action) []model.Result
+	DryRun(ctx context.Context, action *model.Action) model.Result
+	// AwaitDefinitions returns when the CRDs just written serve these manifests, or will not soon.
+	AwaitDefinitions(ctx context.Context, written []*model.Action, unserved []*manifest.Entry)
+
+	Status(ctx context.Context) (report.Report, error)
+	WriteStatus(ctx context.Context, status report.Report) error
+	RecordEvents(ctx context.Context, events []store.Event) error
+	// CheckNoDaemon fails with lease.ErrHeld while a daemon holds the set's Lease.
+	CheckNoDaemon(ctx context.Context) error
+}
 
 // Config says what an engine manages, and how.
 type Config struct {
-	plan.Settings
-	Files desired.Config
-	// StateNamespace is "" for the default.
-	StateNamespace string
-	Whitelist      []string
-	// Guard refuses a default set that another directory manages.
-	Guard      bool
-	AllowOlder bool
-	// GivesWay is true for a daemon that can hand its Lease to a standby.
-	GivesWay bool
-	// Watch follows the directory and the cluster between passes.
-	Watch     bool
+	Settings  model.Settings
+	Candidate plan.Candidate
+	// Publisher names the command and the host in reports.
 	Publisher string
 
-	Client  *kube.Client
+	// OpenFiles and OpenCluster are called once for each sync, plan or term as leader.
+	OpenFiles   func() Files
+	OpenCluster func(changed func(object.Key)) Cluster
+
+	Clock   clock.Clock
 	Log     *slog.Logger
 	Metrics *output.Metrics
-	// MayWrite is asked before each round of writes. Its error ends the pass.
-	MayWrite func(context.Context, store.Home) error
-	// OneShot is true for a sync, which asks MayWrite even if there is nothing to write.
-	OneShot bool
+	// OnPass gets the report of each pass.
+	OnPass func(report.Report)
 }
 
-// Engine is used by one goroutine. All that it remembers can be found again in the cluster or
-// by trying, so a new engine goes on where an old one stopped.
-type Engine struct {
+// engine makes passes, for one goroutine. All that it remembers can be found again in the cluster
+// or by trying, so a new engine goes on where an old one stopped.
+type engine struct {
 	Config
-	// wake is filled when another pass may have something to do.
-	wake chan struct{}
+	files   Files
+	cluster Cluster
+	// watch is true when the files and the cluster are followed between passes.
+	watch bool
+	// mayWrite is asked before each round of writes. Its error ends the pass.
+	mayWrite func(context.Context) error
+	// oneShot is true for a sync.
+	oneShot  bool
+	triggers *triggers
 
-	files *desired.Loader
-	dir   *manifest.Directory
-
-	catalog      *catalog.Catalog
-	discoveredAt time.Time
-	// rediscoverIn grows while a kind stays unserved.
-	rediscoverIn time.Duration
-	// kindVanished is true when a list found that a kind is no longer served.
-	kindVanished bool
-
-	view      *observe.View
-	inspected []*object.Object
-	contents  map[object.Key]plan.Contents
-	listedAt  time.Time
+	history backoff.History
+	diffs   *diff.Cache
+	// directory is the reading that the last plan was made from.
+	directory *manifest.Directory
+	// unmarked is the last plan's list of the objects that no label finds, stored or not.
 	unmarked  []string
-	memo      *diff.Memo
-	memory    memory
-
-	started   bool
-	state     state
-	announced announced
+	discovery discovery
+	published published
 }
 
-// New makes no request. Close ends what the passes start.
-func New(config Config) *Engine {
-	e := &Engine{
-		Config: config, wake: make(chan struct{}, 1),
-		files: desired.NewLoader(config.Files),
-		memo:  &diff.Memo{}, memory: newMemory(), contents: map[object.Key]plan.Contents{},
+// newEngine makes no request. close ends what the passes start.
+func newEngine(config Config, watch bool) *engine {
+	e := &engine{Config: config, files: config.OpenFiles(), watch: watch, triggers: newTriggers(), history: backoff.History{}, diffs: &diff.Cache{}}
+	e.cluster = config.OpenCluster(func(key object.Key) { e.triggers.add(describeChange(key)) })
+	if watch {
+		e.files.Watch(func() { e.triggers.add("a file changed") }, config.Log)
 	}
-	changed := cache.Signal(e.wake)
-	e.view = observe.New(config.Client, config.Set, changed)
-	e.state.cache = cache.New(config.Client, cache.Options{Changed: changed})
-	if config.Watch {
-		e.files.Watch(changed, config.Log)
-	}
+	e.triggers.add("start")
 	return e
 }
 
-// Close ends the watches.
-func (e *Engine) Close() {
+func (e *engine) close() {
 	e.files.Close()
-	e.view.Reset()
-	e.state.cache.Close()
+	e.cluster.Reset()
 }
 
-// Resync makes the next pass trust nothing that was cached.
-func (e *Engine) Resync() {
-	e.view.Reset()
-	e.state.cache.Reset()
+// resync makes the next pass trust nothing that was cached.
+func (e *engine) resync() {
+	e.cluster.Reset()
 	e.files.Invalidate()
-	e.catalog, e.memo = nil, &diff.Memo{}
-	clear(e.contents)
-	e.memory.expire(time.Now())
+	e.diffs = &diff.Cache{}
+	e.history.Expire(e.Clock.Now())
+	e.triggers.add("resync")
 }
 
-// Await returns when a file or an object may have changed, or at the given time.
-func (e *Engine) Await(ctx context.Context, until time.Time) {
-	timer := time.NewTimer(time.Until(until))
+// await returns when a file or an object may have changed, or at the given time.
+func (e *engine) await(ctx context.Context, until time.Time) {
+	timer := e.Clock.NewTimer(until.Sub(e.Clock.Now()))
 	defer timer.Stop()
 	select {
 	case <-ctx.Done():
-	case <-timer.C:
-	case <-e.wake:
+	case <-timer.C():
+		e.triggers.add("a timer")
+	case <-e.triggers.pending:
 	}
 }
 
-func (e *Engine) watch(ctx context.Context) {
-	if e.Watch {
-		e.view.Objects.Watch(ctx)
-		e.view.Pods.Watch(ctx)
-		e.state.cache.Watch(ctx)
+func (c Config) sleep(ctx context.Context, duration time.Duration) {
+	timer := c.Clock.NewTimer(duration)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C():
 	}
+}
+
+func (e *engine) startWatches(ctx context.Context) {
+	if e.watch {
+		e.cluster.Watch(ctx)
+	}
+}
+
+// passRetries returns the delays after failed passes.
+func passRetries() wait.DelayFunc {
+	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.3, Steps: 10, Cap: 2 * time.Second}.DelayFunc()
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -9,70 +10,94 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/addonmanager/addon-manager/internal/cluster/execute"
-	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// Forecast returns what a pass would start with, with diffs. It changes nothing.
-func (e *Engine) Forecast(ctx context.Context) (*plan.Plan, error) {
-	if _, err := e.begin(ctx); err != nil {
-		return nil, err
+// ErrNotConverged means that something failed or is held. The report says what.
+var ErrNotConverged = errors.New("not converged")
+
+func verdict(outcome report.Report, held bool) error {
+	switch {
+	case len(outcome.Failures) > 0:
+		return fmt.Errorf("%w: %s", ErrNotConverged, text.Count(len(outcome.Failures), "failure"))
+	case held:
+		return fmt.Errorf("%w: a change or a deletion is held", ErrNotConverged)
 	}
-	p, err := e.makePlan(ctx, true)
-	if err == nil && e.tryDoubtfulUpdates(ctx, p.Actions) {
-		p, err = e.makePlan(ctx, true)
-	}
-	if err != nil {
-		return nil, err
-	}
-	slices.SortStableFunc(p.Actions, func(a, b *plan.Action) int { return execute.Stage(a) - execute.Stage(b) })
-	for _, action := range p.Actions {
-		if action.Operation != plan.Probe {
-			action.Diff = diffOf(action)
-			p.Report.Changes = append(p.Report.Changes, action.Change)
-		}
-	}
-	if published, err := store.ReadStatus(ctx, e.Client, e.state.home); err == nil && !reflect.DeepEqual(published.Prune, p.Report.Prune) {
-		p.Report.Warnings = append(p.Report.Warnings, report.Problem{Message: fmt.Sprintf(
-			"the prune settings differ from those that %s published: it has %s; this plan has %s",
-			published.Publisher, text.PruneFlags(published.Prune), text.PruneFlags(p.Report.Prune))})
-	}
-	p.Report.Waiting = nil
-	return p, nil
+	return nil
 }
 
-// tryDoubtfulUpdates asks by dry run about the updates that the server is likely to refuse, and
-// reports whether it refused any.
-func (e *Engine) tryDoubtfulUpdates(ctx context.Context, actions []*plan.Action) (refused bool) {
-	for _, action := range actions {
-		var err error
-		switch {
-		case action.Operation == plan.Create && action.Entry.UnknownField != nil:
-			problem := action.Entry.UnknownField
-			err = apierrors.NewBadRequest(problem.Message)
-		case action.Operation != plan.Apply:
-		case action.Entry.UnknownField != nil || len(diff.ImmutableChanges(action.Key.Kind, object.LastApplied(action.Live.Tree()), action.Entry.Tree())) > 0:
-			_, err = e.executor().DryRun(ctx, action)
+// Forecast reports what a sync would start with, with diffs. It changes nothing.
+func Forecast(ctx context.Context, config Config) (report.Report, error) {
+	config.Settings.Explain = true
+	e := newEngine(config, false)
+	defer e.close()
+	planned, err := e.forecastPlan(ctx)
+	if err != nil {
+		return report.Report{}, kube.Explain(err)
+	}
+	r := planned.Report
+	r.Waiting = nil
+	for _, action := range plan.InOrder(planned.Actions) {
+		if action.Operation != model.Probe {
+			change := action.Change
+			change.Diff = diffOf(action)
+			r.Changes = append(r.Changes, change)
 		}
-		if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	}
+	if published, _ := e.cluster.Status(ctx); published.Version != 0 && !reflect.DeepEqual(published.Prune, r.Prune) {
+		r.Warnings = append(r.Warnings, report.Problem{Message: fmt.Sprintf(
+			"the prune settings differ from those that %s published: it has %s; this plan has %s",
+			published.Publisher, text.PruneFlags(published.Prune), text.PruneFlags(r.Prune))})
+	}
+	// A hold for health may well end with the changes.
+	lasting := len(r.Changes) == 0 ||
+		slices.ContainsFunc(r.Stale, func(s report.Stale) bool { return s.Rule == report.RuleComplete || s.Rule == report.RuleMassDeletion })
+	return r, verdict(r, planned.Held && lasting)
+}
+
+func (e *engine) forecastPlan(ctx context.Context) (*plan.Plan, error) {
+	if _, err := e.read(ctx); err != nil {
+		return nil, err
+	}
+	planned, err := e.makePlan(ctx, true)
+	if err == nil && e.findRefusals(ctx, planned.Actions) {
+		return e.makePlan(ctx, true)
+	}
+	return planned, err
+}
+
+// findRefusals asks by dry run about the updates that the server is likely to refuse, and
+// reports whether it refused any.
+func (e *engine) findRefusals(ctx context.Context, actions []*model.Action) (refused bool) {
+	for _, action := range actions {
+		result := model.Result{Action: action}
+		switch {
+		case action.Operation == model.Create && action.Entry.UnknownField != nil:
+			result.Err = apierrors.NewBadRequest(action.Entry.UnknownField.Message)
+		case action.Operation != model.Apply:
+		case action.Entry.UnknownField != nil || len(diff.ImmutableChanges(action.Key.Kind, object.LastApplied(action.Live.Tree()), action.Entry.Tree())) > 0:
+			result = e.cluster.DryRun(ctx, action)
+		}
+		if apierrors.IsInvalid(result.Err) || apierrors.IsBadRequest(result.Err) {
 			// Dated ahead, so that it stands however long the planning takes.
-			e.memory.record(execute.Result{Action: action, Err: err}, time.Now().Add(time.Hour))
+			e.history.Record(result, e.Clock.Now().Add(time.Hour))
 			refused = true
 		}
 	}
 	return refused
 }
 
-func diffOf(action *plan.Action) string {
+func diffOf(action *model.Action) string {
 	switch action.Operation {
-	case plan.Create:
+	case model.Create:
 		return diff.Diff(action.Key.Kind, nil, action.Intent.Body())
-	case plan.Apply, plan.Recreate:
+	case model.Apply, model.Recreate:
 		if merged, err := action.Intent.Merged(action.Live); err == nil {
 			return diff.Diff(action.Key.Kind, action.Live.Tree(), merged)
 		}

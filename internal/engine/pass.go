@@ -2,224 +2,193 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/addonmanager/addon-manager/internal/cluster/execute"
-	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 const (
 	// maxRounds ends a pass in a cluster that never holds still, so that it is published.
-	maxRounds     = 40
-	maxAttempts   = 3
-	leftoverDelay = 100 * time.Millisecond
+	maxRounds = 40
+	// leftOverDelay is when the next pass does what this one could not.
+	leftOverDelay = 100 * time.Millisecond
 )
 
 // pass is rounds of planning and writing, until a plan has nothing left to do.
 type pass struct {
-	*Engine
+	*engine
 	changes  []report.Change
-	attempts map[attempt]int
-	// permitted and freshLedger are true when they were asked for since the last write.
-	permitted, freshLedger bool
-	// confirmed holds the deletions whose grounds were read afresh since the last write.
-	confirmed map[object.Key]bool
+	attempts plan.Attempts
+	// These two spare a request: each is true from the server's answer until our next write.
+	permitted, ledgerIsFresh bool
 }
 
-type attempt struct {
-	key       object.Key
-	operation plan.Operation
-}
-
-// Pass converges as far as it can without waiting, and publishes the status. The plan that it
+// runPass converges as far as it can without waiting, and publishes the status. The plan that it
 // returns describes the end, and its report lists the changes made. With an error, it holds
 // only those changes.
-func (e *Engine) Pass(ctx context.Context) (*plan.Plan, error) {
-	select {
-	case <-e.wake:
-	default:
-	}
-	defer e.watch(ctx)
-	run := &pass{Engine: e, attempts: map[attempt]int{}, changes: []report.Change{}}
-	p, err := run.converge(ctx)
+func (e *engine) runPass(ctx context.Context) (*plan.Plan, error) {
+	started := e.Clock.Now()
+	e.Log.Debug("pass started", "reason", e.triggers.take())
+	defer e.startWatches(ctx)
+
+	p := &pass{engine: e, changes: []report.Change{}, attempts: plan.Attempts{}}
+	planned, err := p.converge(ctx)
 	if err != nil {
-		p = &plan.Plan{Report: report.New(e.Set)}
+		planned = &plan.Plan{Report: report.New(e.Settings.Set)}
 	}
-	p.Report.Changes = run.changes
+	planned.Report.Changes = p.changes
 	if err == nil {
-		err = run.announce(ctx, p)
+		err = p.publish(ctx, planned)
 	}
-	return p, err
+	e.logOutcome(ctx, planned, err, started)
+	return planned, err
 }
 
-func (r *pass) converge(ctx context.Context) (p *plan.Plan, err error) {
-	if r.freshLedger, err = r.begin(ctx); err != nil {
+func (p *pass) converge(ctx context.Context) (*plan.Plan, error) {
+	var err error
+	if p.ledgerIsFresh, err = p.read(ctx); err != nil {
 		return nil, err
 	}
-	if r.OneShot && !r.started {
-		if err := r.permit(ctx); err != nil {
+	// A sync beside a daemon is refused even if it has nothing to write.
+	if p.oneShot && p.directory == nil {
+		if err := p.checkMayWrite(ctx); err != nil {
 			return nil, err
 		}
-		r.started = true
 	}
-	for round := 0; ; round++ {
-		if p, err = r.makePlan(ctx, false); err != nil {
+	for range maxRounds {
+		if last, err := p.round(ctx); last != nil || err != nil {
+			return last, err
+		}
+	}
+	planned, err := p.makePlan(ctx, false)
+	if err == nil {
+		planned.RequeueAt = p.Clock.Now().Add(leftOverDelay)
+	}
+	return planned, err
+}
+
+// round plans, confirms, stores the ledger and writes. It returns the plan once nothing is left to do.
+func (p *pass) round(ctx context.Context) (*plan.Plan, error) {
+	planned, round, err := p.planRound(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(round) > 0 {
+		confirmed := round.Deletions()
+		if planned, round, err = p.confirm(ctx, planned, round); err != nil {
 			return nil, err
 		}
-		actions := r.next(p)
-		if round == maxRounds {
-			p.RequeueAt = time.Now().Add(leftoverDelay)
-			return p, nil
-		}
-		stands, err := r.prepare(ctx, p, actions)
-		switch {
-		case err != nil:
-			return nil, err
-		case !stands:
-		case len(actions) > 0:
-			r.watch(ctx)
-			if err := r.carryOut(ctx, actions); err != nil {
-				return nil, err
-			}
-		default:
-			return p, nil
+		if !confirmed.IsSuperset(round.Deletions()) {
+			return nil, nil
 		}
 	}
+	if saved, err := p.saveLedger(ctx, planned.Ledger); !saved {
+		return nil, err
+	}
+	if len(round) == 0 {
+		return planned, nil
+	}
+	return nil, p.execute(ctx, round)
 }
 
-// next picks the actions of one round. Whatever must rest on their outcome is planned again after them.
-func (r *pass) next(p *plan.Plan) []*plan.Action {
-	actions := slices.DeleteFunc(slices.Clone(p.Actions), func(a *plan.Action) bool {
-		if r.attempts[attempt{a.Key, a.Operation}] >= maxAttempts {
-			p.RequeueAt = Earliest(p.RequeueAt, time.Now().Add(leftoverDelay))
-			return true
-		}
-		return a.Entry != nil && a.Entry.Unserved
-	})
-	isPrune := func(a *plan.Action) bool { return a.Operation == plan.Prune }
-	if i := slices.IndexFunc(actions, func(a *plan.Action) bool { return a.Key.Kind == object.CRD && !isPrune(a) }); i >= 0 {
-		definitions := execute.Stage(actions[i])
-		return slices.DeleteFunc(actions, func(a *plan.Action) bool { return execute.Stage(a) > definitions })
+func (p *pass) planRound(ctx context.Context) (*plan.Plan, plan.Round, error) {
+	planned, err := p.makePlan(ctx, false)
+	if err != nil {
+		return nil, nil, err
 	}
-	if slices.ContainsFunc(actions, func(a *plan.Action) bool { return !isPrune(a) }) {
-		return slices.DeleteFunc(actions, isPrune)
+	round, leftOver := p.attempts.NextRound(planned.Actions)
+	if leftOver {
+		planned.RequeueAt = model.Earliest(planned.RequeueAt, p.Clock.Now().Add(leftOverDelay))
 	}
-	return actions
+	return planned, round, nil
 }
 
-// prepare does what must come before the actions, and reports whether the plan still stands.
-func (r *pass) prepare(ctx context.Context, p *plan.Plan, actions []*plan.Action) (stands bool, err error) {
-	save := r.state.needsSaving(p.Ledger)
-	if len(actions) == 0 && !save {
-		return true, nil
-	}
-	if err := r.permit(ctx); err != nil {
-		return false, err
-	}
-	if slices.ContainsFunc(actions, func(a *plan.Action) bool { return a.Deletes() && !r.confirmed[a.Key] }) {
-		return false, r.confirm(ctx, actions)
-	}
-	if len(actions) > 0 && !r.freshLedger {
-		r.freshLedger = true
-		if changed, err := r.reloadLedger(ctx); changed || err != nil {
-			return false, err
-		}
-	}
-	if !save {
-		return true, nil
-	}
-	return r.saveLedger(ctx, p.Ledger)
-}
-
-func (r *pass) permit(ctx context.Context) error {
-	if r.permitted {
+func (p *pass) checkMayWrite(ctx context.Context) error {
+	if p.permitted {
 		return nil
 	}
-	err := r.MayWrite(ctx, r.state.home)
-	r.permitted = err == nil
+	err := p.mayWrite(ctx)
+	p.permitted = err == nil
 	return err
 }
 
-// confirm reads afresh all that some deletions rest on: files, ledger, successors, pods and
-// contents. No deletion then follows from a lost file event or a lagging watch.
-func (r *pass) confirm(ctx context.Context, actions []*plan.Action) error {
-	r.confirmed = map[object.Key]bool{}
-	grounds := map[object.Key]bool{}
-	for _, action := range actions {
-		r.confirmed[action.Key] = true
-		delete(r.contents, action.Key)
-		for _, key := range action.Confirm {
-			grounds[key] = true
+// confirm reads afresh what a round rests on, and plans again if that may have changed. So no write
+// goes against a pause, and no deletion follows from a lost file event or a lagging watch.
+func (p *pass) confirm(ctx context.Context, planned *plan.Plan, round plan.Round) (*plan.Plan, plan.Round, error) {
+	if err := p.checkMayWrite(ctx); err != nil {
+		return nil, nil, err
+	}
+	deletes := len(round.Deletions()) > 0
+	if deletes {
+		if err := p.cluster.Refresh(ctx, round); err != nil {
+			return nil, nil, err
 		}
+		p.files.Read()
 	}
-	var reads errgroup.Group
-	for key := range grounds {
-		if held := r.view.Objects.Get(key); held != nil {
-			resource, _ := r.catalog.Find(held.GVK())
-			reads.Go(func() error {
-				_, err := r.view.Objects.Refresh(ctx, resource, key)
-				return err
-			})
+	ledgerChanged := false
+	if deletes || !p.ledgerIsFresh {
+		var err error
+		if ledgerChanged, err = p.cluster.ReloadLedger(ctx); err != nil {
+			return nil, nil, err
 		}
+		p.ledgerIsFresh = true
 	}
-	if err := reads.Wait(); err != nil {
-		return err
+	if deletes || ledgerChanged {
+		return p.planRound(ctx)
 	}
-	r.view.Pods.Relist(ctx, func(q kube.Query) bool { return len(grounds) > 0 && q.Resource.Kind != object.Event })
-	r.files.Read()
-	_, err := r.reloadLedger(ctx)
-	r.freshLedger = true
-	return err
+	return planned, round, nil
 }
 
-func (e *Engine) executor() execute.Executor {
-	return execute.Executor{Client: e.Client, Catalog: e.catalog, Objects: e.view.Objects, Pods: e.view.Pods}
+// saveLedger reports false when the plan must be made again, from a ledger that is not as it thought.
+func (p *pass) saveLedger(ctx context.Context, next ledger.Ledger) (bool, error) {
+	if !plan.NeedsSaving(p.cluster.Ledger(), next) {
+		return true, nil
+	}
+	if err := p.checkMayWrite(ctx); err != nil {
+		return false, err
+	}
+	return p.cluster.SaveLedger(ctx, next)
 }
 
-func (r *pass) carryOut(ctx context.Context, actions []*plan.Action) error {
-	actions = slices.DeleteFunc(actions, func(a *plan.Action) bool { return r.memory.isFight(a, time.Now()) })
-	var definitions []*plan.Action
-	for _, result := range r.executor().Run(ctx, actions) {
-		try := attempt{result.Key, result.Operation}
-		if r.attempts[try]++; errors.Is(result.Err, execute.ErrOutdated) && r.attempts[try] < maxAttempts {
-			continue
+func (p *pass) execute(ctx context.Context, round plan.Round) error {
+	p.startWatches(ctx)
+	p.permitted, p.ledgerIsFresh = false, false
+	var results []model.Result
+	for _, stage := range round.Stages() {
+		run, skipped := plan.SkipAfter(results, stage)
+		results = slices.Concat(results, skipped, p.cluster.Execute(ctx, run))
+	}
+	var definitions []*model.Action
+	for _, result := range results {
+		p.logResult(ctx, result)
+		if p.attempts.Count(result) {
+			p.record(result)
 		}
-		if result.Err == nil {
-			r.attempts[try] = maxAttempts
-		}
-		r.memory.record(result, time.Now())
-		if result.Applied != nil {
-			r.memo.Remember(diff.Pair{Intent: result.Intent, Live: result.Applied}, result.Comparison)
-		}
-		if result.Wrote || result.Err != nil {
-			r.Metrics.Action(result.Verb, result.Wrote)
-		}
-		if !result.Wrote {
-			continue
-		}
-		r.changes = append(r.changes, result.Change)
-		switch {
-		case result.Deletes():
-			clear(r.contents)
-		case result.Key.Kind == object.CRD:
+		if result.Wrote && result.Key.Kind == object.CRD && !result.Deletes() {
 			definitions = append(definitions, result.Action)
-		case result.Key.Kind == object.Namespace:
-			// It may be the ledger's own.
-			r.state.unwritable = nil
-			r.memory.retryAllNow()
 		}
 	}
-	r.permitted, r.freshLedger, r.confirmed = false, false, nil
 	if len(definitions) > 0 {
-		r.awaitDefinitions(ctx, definitions)
+		p.awaitDefinitions(ctx, definitions)
 	}
 	return ctx.Err()
+}
+
+func (p *pass) record(result model.Result) {
+	p.history.Record(result, p.Clock.Now())
+	if result.Applied != nil {
+		p.diffs.Remember(diff.Pair{Intent: result.Intent, Live: result.Applied}, result.Comparison)
+	}
+	if result.Wrote || result.Err != nil {
+		p.Metrics.Action(result.Verb, result.Wrote)
+	}
+	if result.Wrote {
+		p.changes = append(p.changes, result.Change)
+	}
 }

@@ -80,6 +80,18 @@ func HoldsData(kind Kind) bool {
 	return kind == Namespace || kind == CRD || kind == PersistentVolume || kind == PersistentVolumeClaim
 }
 
+// IsContainer reports whether deleting an object of the kind deletes others with it.
+func IsContainer(kind Kind) bool { return kind == Namespace || kind == CRD }
+
+// ParseKinds reads kinds in the form of Kind.String.
+func ParseKinds(names []string) []Kind {
+	kinds := make([]Kind, len(names))
+	for i, name := range names {
+		kinds[i] = schema.ParseGroupKind(name)
+	}
+	return kinds
+}
+
 // Stage is a place in the apply order. Deletes go in reverse.
 type Stage int
 

@@ -1,8 +1,12 @@
 package output
 
 import (
+	"maps"
+	"time"
+
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -23,4 +27,24 @@ func EventsOf(changes []report.Change, failures []report.Problem) []store.Event 
 		}
 	}
 	return events[:min(len(events), maxEvents)]
+}
+
+// eventMemory is how long a failure must be gone to be news again.
+const eventMemory = time.Hour
+
+// ReportedFailures dates the last sight of each failure that has its Event.
+type ReportedFailures map[report.Problem]time.Time
+
+// Add enters failures, and returns those that are new.
+func (reported ReportedFailures) Add(failures []report.Problem, now time.Time) []report.Problem {
+	var fresh []report.Problem
+	for _, failure := range failures {
+		failure.Message = text.Shorten(failure.Message, store.MaxMessage)
+		if _, known := reported[failure]; !known {
+			fresh = append(fresh, failure)
+		}
+		reported[failure] = now
+	}
+	maps.DeleteFunc(reported, func(_ report.Problem, seen time.Time) bool { return now.Sub(seen) > eventMemory })
+	return fresh
 }

@@ -87,7 +87,8 @@ func (m *Metrics) Pass(took time.Duration, ok bool) {
 
 // Leading records leadership. A standby has no view of the addons, so it shows none.
 func (m *Metrics) Leading(leading bool) {
-	if m.leader.Set(oneIf(leading)); !leading {
+	m.leader.Set(oneIf(leading))
+	if !leading {
 		m.Show(report.Report{})
 	}
 }

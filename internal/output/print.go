@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -67,15 +68,28 @@ func (p Printer) Problems(label string, problems []report.Problem) {
 	}
 }
 
-// Hold says why a stale object is still there.
+// ruleNames are the manual's names of the prune rules.
+var ruleNames = map[int]string{
+	report.RuleComplete: "complete input", report.RuleUnnamed: "no manifest", report.RuleWhitelist: "whitelist",
+	report.RuleOwned: "ownership", report.RuleUnprotected: "protection", report.RuleGrace: "grace period",
+	report.RuleSuccessors: "successor health", report.RuleMassDeletion: "mass deletion",
+}
+
+// RuleName names a prune rule.
+func RuleName(rule int) string { return ruleNames[rule] }
+
+// Hold says why a stale object is still there, and names the rule.
 func Hold(s report.Stale, now time.Time) string {
+	rule := ruleNames[s.Rule]
 	switch {
-	case s.Rule == 0:
+	case rule == "":
 		return s.Reason
 	case s.PruneAt.IsZero():
-		return fmt.Sprintf("%s (rule %d)", s.Reason, s.Rule)
+		return fmt.Sprintf("%s (%s)", s.Reason, rule)
+	case s.Reason == prune.InGrace:
+		return fmt.Sprintf("will be pruned in %s (%s)", Left(s.PruneAt, now), rule)
 	}
-	return fmt.Sprintf("%s (rule %d, %s left before the prune)", s.Reason, s.Rule, Left(s.PruneAt, now))
+	return fmt.Sprintf("%s (%s, %s left)", strings.TrimPrefix(s.Reason, prune.InGrace+"; "), rule, Left(s.PruneAt, now))
 }
 
 // Left is the time until a moment, in whole seconds.

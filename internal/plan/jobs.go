@@ -1,43 +1,43 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 )
 
-// jobHasRun is true for a Job that deleted itself after running this version of its manifest.
-func (p *planner) jobHasRun(it *item) bool {
-	if it.Workload == nil || !it.Workload.SelfDeleting {
-		return false
+// jobHasRun is true for a missing Job that deleted itself after running this version of its
+// manifest, or may have. The failure is nil if it completed.
+func jobHasRun(w *model.World, entry *manifest.Entry) (bool, *model.Failure) {
+	if entry.Workload == nil || !entry.Workload.SelfDeleting {
+		return false, nil
 	}
-	if deleted := p.DeletedJobs[it.Key]; deleted.Final && !deleted.Last.Health.Finished {
-		return false
+	if deleted := w.DeletedJobs[entry.Key]; deleted.Final && !deleted.Last.Health.Finished {
+		return false, nil
 	}
-	run, recorded := p.jobRecord(it)
+	run, found := lastRun(w, entry)
 	switch {
-	case !recorded && p.LedgerFault == "":
-		return false
-	case !recorded:
-		it.fail("it may have run already, which cannot be told while %s", p.LedgerFault)
+	case !found && w.Ledger.Fault() == nil:
+		return false, nil
+	case !found:
+		return true, failureOf(entry, fmt.Sprintf("it may have run already, which is not known while %v", w.Ledger.Fault()))
 	case run.Outcome == ledger.JobFailed:
-		it.fail("it failed and then deleted itself; change its manifest to run it again")
-	default:
-		it.current, it.health = true, object.Health{Healthy: true, Finished: true}
+		return true, failureOf(entry, "it failed and then deleted itself; change its manifest to run it again")
 	}
-	return true
+	return true, nil
 }
 
-// jobRecord returns what is known of this version's run: from the Job itself, else from the ledger.
-func (p *planner) jobRecord(it *item) (ledger.Job, bool) {
-	seen := it.live
-	if seen == nil {
-		seen = p.DeletedJobs[it.Key].Last
+// lastRun returns what is known of this version's run: from the Job itself, else from the ledger.
+func lastRun(w *model.World, entry *manifest.Entry) (ledger.Job, bool) {
+	seen := cmp.Or(w.Live[entry.Key], w.DeletedJobs[entry.Key].Last)
+	if seen == nil || seen.AppliedDigest != entry.Digest {
+		run := w.Ledger.Jobs[entry.ID()]
+		return run, run.Digest == entry.Digest
 	}
-	if seen == nil || seen.AppliedDigest != it.Digest {
-		run := p.Ledger.Jobs[it.ID()]
-		return run, run.Digest == it.Digest
-	}
-	run := ledger.Job{Digest: it.Digest, Outcome: ledger.JobStarted}
+	run := ledger.Job{Digest: entry.Digest, Outcome: ledger.JobStarted}
 	switch {
 	case seen.Health.Failed:
 		run.Outcome = ledger.JobFailed
@@ -47,11 +47,11 @@ func (p *planner) jobRecord(it *item) (ledger.Job, bool) {
 	return run, true
 }
 
-// recordJob keeps the last run's record until a Job of another version is seen.
-func (p *planner) recordJob(it *item) {
-	if run, recorded := p.jobRecord(it); recorded && it.Workload.SelfDeleting {
-		p.plan.Ledger.Jobs[it.ID()] = run
-	} else if last, found := p.Ledger.Jobs[it.ID()]; found && (it.Workload.SelfDeleting || !it.Usable()) {
-		p.plan.Ledger.Jobs[it.ID()] = last
+// jobRecord returns a Job's entry in the next ledger. The last run's stays until a Job of another version is seen.
+func jobRecord(w *model.World, entry *manifest.Entry) (ledger.Job, bool) {
+	if run, found := lastRun(w, entry); found && entry.Workload.SelfDeleting {
+		return run, true
 	}
+	last, found := w.Ledger.Jobs[entry.ID()]
+	return last, found && (entry.Workload.SelfDeleting || !entry.Usable())
 }

@@ -2,95 +2,99 @@ package plan
 
 import (
 	"maps"
-	"slices"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
+	"github.com/addonmanager/addon-manager/internal/plan/rollout"
 )
 
 // maxAccepted keeps the ledger within a ConfigMap's size. Beyond it, a new process makes one
 // needless write for each object.
 const maxAccepted = 15_000
 
-// endReleases takes back the released addons whose files have changed.
-func (p *planner) endReleases() {
-	kept := map[string]ledger.Release{}
-	p.released = map[string]bool{}
-	for name, release := range p.Ledger.Released {
-		a := p.Desired.AddonByName[name]
-		if a != nil && len(a.Entries) > 0 && !a.Unreadable && !a.HasBlankFile && a.Digest != release.Digest {
+// stillReleased leaves out the released addons whose files have changed, which the set takes back.
+func stillReleased(released map[string]ledger.Release, desired *manifest.Desired) map[string]ledger.Release {
+	kept := maps.Clone(released)
+	maps.DeleteFunc(kept, func(name string, release ledger.Release) bool {
+		a := desired.AddonByName[name]
+		return a != nil && len(a.Entries) > 0 && !a.Unreadable && !a.HasBlankFile && a.Digest != release.Digest
+	})
+	return kept
+}
+
+func nextLedger(w *model.World, statuses model.Statuses, order rollout.Order, verdicts []prune.Verdict) ledger.Ledger {
+	next := w.Ledger.Ledger
+	next.Addons, next.Jobs, next.Stale = make(map[string]ledger.Addon, len(order.Turns)), map[string]ledger.Job{}, map[string]ledger.Stale{}
+	kinds, namespaces, unmarked, accepted := sets.New(next.Kinds...), sets.KeySet(w.Desired.Namespaces), sets.New[string](), sets.New[string]()
+	if sawOnlyPart(w) {
+		// What could not be seen this time is not forgotten.
+		namespaces.Insert(w.Ledger.Namespaces...)
+		unmarked.Insert(w.Ledger.Unmarked...)
+		accepted.Insert(w.Ledger.Accepted...)
+		maps.Copy(next.Addons, w.Ledger.Addons)
+		maps.Copy(next.Jobs, w.Ledger.Jobs)
+	}
+	for name, turn := range order.Turns {
+		next.Addons[name] = turn.Record
+	}
+	for i := range statuses {
+		s := &statuses[i]
+		if s.Kind == object.Job {
+			if run, found := jobRecord(w, s.Entry); found {
+				next.Jobs[s.ID()] = run
+			}
+		}
+		if !s.Usable() || w.Released(s.From.Addon) {
 			continue
 		}
-		kept[name] = release
-		for _, uid := range release.UIDs {
-			p.released[uid] = true
+		if s.Live != nil && s.Write == nil && !selected(w.Set, s.Live) {
+			unmarked.Insert(s.ID())
+		}
+		if s.Fingerprint != "" && len(accepted) < maxAccepted {
+			accepted.Insert(s.Fingerprint)
 		}
 	}
-	p.plan.Ledger.Released = kept
+	for _, v := range verdicts {
+		namespaces.Insert(v.Namespace)
+		if record, found := v.Record(); found {
+			next.Stale[v.UID] = record
+		}
+	}
+	for _, kind := range w.Desired.Kinds {
+		kinds.Insert(kind.String())
+	}
+	next.Kinds, next.Namespaces = sets.List(kinds), sets.List(namespaces.Delete(""))
+	next.Unmarked, next.Accepted = sets.List(unmarked), sets.List(accepted)
+	return next
 }
 
-// Selectors returns the label selectors that together find every object that a set may own.
-func Selectors(set string) []string {
-	if set != object.DefaultSet {
-		return []string{object.SetLabel + "=" + set}
-	}
-	return []string{
-		object.SetLabel + "=" + set,
-		"!" + object.SetLabel + "," + object.ModeLabel,
-		"!" + object.SetLabel + ",!" + object.ModeLabel + "," + object.ClusterServiceLabel + "=true",
-	}
+func sawOnlyPart(w *model.World) bool {
+	dir := w.Desired.Directory
+	return len(dir.Problems) > 0 || len(dir.Blank) > 0 || len(w.Unread) > 0 || len(w.UnreadKinds) > 0 || prune.EmptyDirectory(w)
 }
 
-// Selected reports whether one of the set's Selectors finds the object.
-func Selected(set string, o *object.Object) bool {
-	if label := o.LabelledSet(); label != "" {
-		return label == set
-	}
-	return set == object.DefaultSet && o.Mode() != object.NoMode
+// NeedsSaving reports whether the next ledger should replace the stored one. A mistyped path must
+// leave no ledger behind.
+func NeedsSaving(stored ledger.State, next ledger.Ledger) bool {
+	pointless := !stored.Exists && next.Path == "" && len(next.Stale) == 0
+	return stored.Fault() == nil && !pointless && stored.Encoded != next.Encode()
 }
 
-func (p *planner) updateLedger() {
-	next := &p.plan.Ledger
-	namespaces, unmarked, accepted := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	next.Addons, next.Jobs, next.Stale = map[string]ledger.Addon{}, map[string]ledger.Job{}, map[string]ledger.Stale{}
-	// What could not be seen this time is not forgotten.
-	if len(p.Desired.Directory.Problems) > 0 || len(p.Desired.Directory.Blank) > 0 || len(p.Unread) > 0 || len(p.UnreadKinds) > 0 || p.isEmpty() {
-		namespaces, unmarked, accepted = setOf(p.Ledger.Namespaces), setOf(p.Ledger.Unmarked), setOf(p.Ledger.Accepted)
-		maps.Copy(next.Addons, p.Ledger.Addons)
-		maps.Copy(next.Jobs, p.Ledger.Jobs)
+// retryLedgerAt is when a ledger that was refused is worth another try, or zero. A server that has
+// just started lacks kube-system and its roles for a moment.
+func retryLedgerAt(w *model.World) time.Time {
+	switch {
+	case apierrors.IsNotFound(w.Ledger.Unwritable):
+		return w.Now.Add(2 * time.Second)
+	case w.Ledger.Unwritable != nil || apierrors.IsForbidden(w.Ledger.Unreadable):
+		return w.Now.Add(20 * time.Second)
 	}
-	for _, a := range p.addons {
-		next.Addons[a.Name] = a.record
-	}
-	for _, it := range p.items {
-		if it.Kind == object.Job {
-			p.recordJob(it)
-		}
-		if !it.Usable() || it.addon.released {
-			continue
-		}
-		if it.live != nil && it.action == nil && !Selected(p.Set, it.live) {
-			unmarked[it.ID()] = true
-		}
-		if it.fingerprint != "" && len(accepted) < maxAccepted {
-			accepted[it.fingerprint] = true
-		}
-	}
-	for _, s := range p.stale {
-		namespaces[s.Namespace] = true
-		if s.clock.Rule = s.rule; !s.clock.Since.IsZero() {
-			next.Stale[s.UID] = s.clock
-		}
-	}
-	maps.Copy(namespaces, p.Desired.Namespaces)
-	kindNames := setOf(p.Ledger.Kinds)
-	for _, kind := range p.Desired.Kinds {
-		kindNames[kind.String()] = true
-	}
-	next.Kinds, next.Namespaces, next.Unmarked, next.Accepted = sorted(kindNames), sorted(namespaces), sorted(unmarked), sorted(accepted)
-}
-
-func sorted(set map[string]bool) []string {
-	delete(set, "")
-	return slices.Sorted(maps.Keys(set))
+	return time.Time{}
 }

@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
@@ -50,17 +50,17 @@ type fact struct {
 
 func (f *fact) healthy() bool { return f.settled && !f.Broken }
 
-// model restates the prune rules from the manual, apart from the planner's code.
-type model struct {
+// restatement restates the prune rules from the manual, apart from the planner's code.
+type restatement struct {
 	*world
 	facts map[string]*fact
 }
 
-func (m *model) named(id string) bool {
+func (m *restatement) named(id string) bool {
 	return slices.ContainsFunc(m.specs, func(s spec) bool { return s.id() == id })
 }
 
-func (m *model) successors(f *fact) (found []spec) {
+func (m *restatement) successors(f *fact) (found []spec) {
 	for _, s := range m.specs {
 		if s.isWorkload() && (f.applied && s.Addon == f.Addon || s.App != "" && s.App == f.App || f.Kind == "Deployment" && s.Replaces == f.Name) {
 			found = append(found, s)
@@ -69,11 +69,11 @@ func (m *model) successors(f *fact) (found []spec) {
 	return found
 }
 
-func (m *model) passesRules1To5(f *fact) bool {
+func (m *restatement) passesRules1To5(f *fact) bool {
 	return len(m.extra) == 0 && len(m.specs) > 0 && !m.named(f.id()) && f.isWorkload() && f.ours && !f.protected
 }
 
-func (m *model) successorsWork(f *fact) bool {
+func (m *restatement) successorsWork(f *fact) bool {
 	return !slices.ContainsFunc(m.successors(f), func(s spec) bool {
 		live := m.facts[s.id()]
 		if live == nil {
@@ -84,7 +84,7 @@ func (m *model) successorsWork(f *fact) bool {
 	})
 }
 
-func (m *model) mayPrune(f *fact) bool {
+func (m *restatement) mayPrune(f *fact) bool {
 	orphans, all, companionHeld := 0, 0, false
 	for _, other := range m.facts {
 		if other.ours && other.isWorkload() {
@@ -100,7 +100,7 @@ func (m *model) mayPrune(f *fact) bool {
 }
 
 // pass checks that the planner prunes exactly what the model would, and carries out some of the plan.
-func (m *model) pass(t *rapid.T) {
+func (m *restatement) pass(t *rapid.T) {
 	for _, f := range m.facts {
 		doubtful := len(m.extra) > 0 || len(m.specs) == 0
 		if m.passesRules1To5(f) && f.staleSince.IsZero() {
@@ -111,7 +111,7 @@ func (m *model) pass(t *rapid.T) {
 	}
 	p := m.plan()
 	for id, f := range m.facts {
-		got := slices.ContainsFunc(p.Actions, func(a *plan.Action) bool { return a.Deletes() && idOf(a.Key) == id })
+		got := slices.ContainsFunc(p.Actions, func(a *model.Action) bool { return a.Deletes() && idOf(a.Key) == id })
 		if want := m.mayPrune(f); got != want {
 			t.Fatalf("%s (%+v): pruned %t, but the model says %t: %+v", id, *f, got, want, p.Report.Stale)
 		}
@@ -131,7 +131,7 @@ func (m *model) pass(t *rapid.T) {
 	}
 }
 
-func (m *model) checkAddonKeepsAWorkload(t *rapid.T, action *plan.Action) {
+func (m *restatement) checkAddonKeepsAWorkload(t *rapid.T, action *model.Action) {
 	f := m.facts[idOf(action.Key)]
 	if !action.Deletes() || !f.applied || !f.healthy() {
 		return
@@ -143,14 +143,14 @@ func (m *model) checkAddonKeepsAWorkload(t *rapid.T, action *plan.Action) {
 	}
 }
 
-func (m *model) someLive(t *rapid.T) string {
+func (m *restatement) someLive(t *rapid.T) string {
 	if len(m.live) == 0 {
 		t.Skip("the cluster is empty")
 	}
 	return rapid.SampledFrom(slices.Sorted(maps.Keys(m.live))).Draw(t, "object")
 }
 
-func (m *model) addStranger(t *rapid.T) {
+func (m *restatement) addStranger(t *rapid.T) {
 	s := specs.Draw(t, "stranger")
 	if s.Replaces = ""; m.live[s.id()] != nil {
 		t.Skip("the name is taken")
@@ -165,7 +165,7 @@ func (m *model) addStranger(t *rapid.T) {
 	m.facts[s.id()] = f
 }
 
-func (m *model) steps() map[string]func(*rapid.T) {
+func (m *restatement) steps() map[string]func(*rapid.T) {
 	return map[string]func(*rapid.T){
 		"pass": m.pass,
 		"wait out the grace": func(t *rapid.T) {
@@ -176,7 +176,7 @@ func (m *model) steps() map[string]func(*rapid.T) {
 		"rewrite":  func(t *rapid.T) { m.specs = directories.Draw(t, "directory") },
 		"remove":   func(t *rapid.T) { m.specs = m.specs[:rapid.IntRange(0, len(m.specs)).Draw(t, "files kept")] },
 		"stranger": m.addStranger,
-		"break or mend a file": func(t *rapid.T) {
+		"break or fix a file": func(t *rapid.T) {
 			if clear(m.extra); rapid.IntRange(0, 2).Draw(t, "break") == 2 {
 				m.extra["broken.yaml"] = "kind: ["
 			}
@@ -204,7 +204,7 @@ func (m *model) steps() map[string]func(*rapid.T) {
 func TestPrunesExactlyWhatTheRulesAllow(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "addons")
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{world: newWorld(dir), facts: map[string]*fact{}}
+		m := &restatement{world: newWorld(dir), facts: map[string]*fact{}}
 		m.specs = directories.Draw(t, "directory")
 		m.pass(t)
 		t.Repeat(m.steps())

@@ -7,9 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
@@ -19,7 +23,7 @@ const (
 )
 
 func fateOf(p *plan.Plan, name string) int {
-	deleted := slices.ContainsFunc(p.Actions, func(a *plan.Action) bool { return a.Deletes() && a.Key.Name == name })
+	deleted := slices.ContainsFunc(p.Actions, func(a *model.Action) bool { return a.Deletes() && a.Key.Name == name })
 	for _, stale := range p.Report.Stale {
 		if stale.Object.Name == name && deleted == (stale.Rule == pruned) {
 			return stale.Rule
@@ -59,12 +63,12 @@ func TestPruneRules(t *testing.T) {
 		{reason: "its own file is blank", world: func(w *world) { w.extra["old.yaml"] = " \n" }, want: 1},
 		{reason: "another file is blank", world: func(w *world) { w.extra["x.yaml"] = "" }, want: pruned},
 		{reason: "its file is commented out", world: func(w *world) { w.extra["old.yaml"] = "# retired\n" }, want: pruned},
-		{reason: "the ledger is unreadable", input: func(in *plan.Input) { in.LedgerFault = "corrupt" }, want: 1},
+		{reason: "the ledger is unreadable", input: func(in *plan.Input) { in.Ledger.Unreadable = errors.New("corrupt") }, want: 1},
 		{reason: "a skipped manifest names it", world: successor(spec{Kind: "Deployment", Name: "old", Addon: "x", Mode: "-"}), want: notStale},
 		{reason: "a manifest in the wrong group names it", want: notStale, world: func(w *world) {
 			w.extra["x.yaml"] = "{apiVersion: v1, kind: deployment, metadata: {name: old}}"
 		}},
-		{reason: "its kind is off the whitelist", input: func(in *plan.Input) { in.Whitelist = nil }, want: 3},
+		{reason: "its kind is off the whitelist", input: func(in *plan.Input) { in.Whitelisted = nil }, want: 3},
 		{reason: "it is another set's", world: set("other", "labels", object.SetLabel), want: notStale},
 		{reason: "its marks were copied", world: set("Deployment.apps/kube-system/parent", "annotations", object.ObjectMark), want: notStale},
 		{reason: "it is inherited", world: unmark, want: pruned},
@@ -89,11 +93,11 @@ func TestPruneRules(t *testing.T) {
 		{reason: "k3s claims it", world: set("x", "annotations", "objectset.rio.cattle.io/id"), want: 5},
 		{reason: "the grace has a moment left", input: func(in *plan.Input) { in.Now = in.Now.Add(-1) }, want: 6},
 		{reason: "its clock is in the future", input: func(in *plan.Input) { in.Now = in.Now.Add(-2 * grace) }, want: 6},
-		{reason: "its addon's workload is sick", world: successor(spec{Kind: "DaemonSet", Name: "new", Addon: "old", Mode: "Reconcile", Broken: true}), want: 7},
+		{reason: "its addon's workload is unhealthy", world: successor(spec{Kind: "DaemonSet", Name: "new", Addon: "old", Mode: "Reconcile", Broken: true}), want: 7},
 		{reason: "its addon's workload is skipped", world: successor(spec{Kind: "DaemonSet", Name: "new", Addon: "old", Mode: "-"}), want: 7},
-		{reason: "what replaces it is sick", world: successor(spec{Kind: "Deployment", Name: "new", Addon: "x", Mode: "Reconcile", Replaces: "old", Broken: true}), want: 7},
+		{reason: "what replaces it is unhealthy", world: successor(spec{Kind: "Deployment", Name: "new", Addon: "x", Mode: "Reconcile", Replaces: "old", Broken: true}), want: 7},
 		{reason: "its addon's workload is healthy", world: successor(spec{Kind: "DaemonSet", Name: "new", Addon: "old", Mode: "Reconcile"}), want: pruned},
-		{reason: "an unrelated addon is sick", world: successor(spec{Kind: "Deployment", Name: "new", Addon: "x", Mode: "Reconcile", Broken: true}), want: pruned},
+		{reason: "an unrelated addon is unhealthy", world: successor(spec{Kind: "Deployment", Name: "new", Addon: "x", Mode: "Reconcile", Broken: true}), want: pruned},
 		{reason: "three go, which is never a mass", world: orphans(2), want: pruned},
 		{reason: "four of five go", world: orphans(3), want: 8},
 		{reason: "four of five go, and 80% may", world: func(w *world) { orphans(3)(w); w.LimitPercent = 80 }, want: pruned},
@@ -140,21 +144,22 @@ func TestNamespaceWaitsForItsContents(t *testing.T) {
 		return parse(tree.Map{"kind": kind, "metadata": tree.Map{"name": name, "namespace": "app", "uid": name}})
 	}
 	for reason, c := range map[string]struct {
-		contents *plan.Contents
+		contents *model.Answer
 		want     int
 	}{
 		"it has not been listed":           {nil, 5},
-		"its list failed":                  {&plan.Contents{Fault: "500"}, 5},
-		"it holds someone's claim":         {&plan.Contents{Objects: []*object.Object{inside("PersistentVolumeClaim", "data")}}, 5},
-		"it holds what every one is given": {&plan.Contents{Objects: []*object.Object{inside("ServiceAccount", "default"), inside("ConfigMap", "kube-root-ca.crt")}}, pruned},
+		"its list failed":                  {&model.Answer{Err: errors.New("500")}, 5},
+		"it holds someone's claim":         {&model.Answer{Objects: []*object.Object{inside("PersistentVolumeClaim", "data")}}, 5},
+		"it holds what every one is given": {&model.Answer{Objects: []*object.Object{inside("ServiceAccount", "default"), inside("ConfigMap", "kube-root-ca.crt")}}, pruned},
 	} {
 		w := newWorld(filepath.Join(t.TempDir(), "addons"))
 		w.extra["ns.yaml"] = "{apiVersion: v1, kind: Namespace, metadata: {name: app, labels: {addonmanager.kubernetes.io/mode: Reconcile}}}"
 		w.install(app("stays"))
 		w.extra, w.Grace = nil, 0
 		in := w.input()
-		if in.Whitelist[object.Namespace] = true; c.contents != nil {
-			in.Contents = map[object.Key]plan.Contents{{Kind: object.Namespace, Name: "app"}: *c.contents}
+		in.Whitelisted.Insert(object.Namespace)
+		if c.contents != nil {
+			in.Facts.Answers = map[model.NeedID]model.Answer{model.ContentsOf(parse(w.live["Namespace/app"])).ID(): *c.contents}
 		}
 		if got := fateOf(plan.Make(in), "app"); got != c.want {
 			t.Errorf("%s: got %d, want %d", reason, got, c.want)
@@ -174,7 +179,7 @@ func TestWhitelist(t *testing.T) {
 		"all":                          "Service",
 		"all Namespace":                "Namespace Service",
 	} {
-		kinds, warnings := plan.ResolveWhitelist(strings.Fields(entries), served, applied)
+		kinds, warnings := prune.ResolveWhitelist(strings.Fields(entries), served, applied)
 		got := slices.Repeat([]string{"warning"}, len(warnings))
 		for kind := range kinds {
 			got = append(got, kind.String())
@@ -183,7 +188,7 @@ func TestWhitelist(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", entries, got, want)
 		}
 	}
-	if kinds, _ := plan.ResolveWhitelist([]string{"upstream"}, served, nil); len(kinds) != 16 {
+	if kinds, _ := prune.ResolveWhitelist([]string{"upstream"}, served, nil); len(kinds) != 16 {
 		t.Errorf("upstream has %d kinds", len(kinds))
 	}
 }
@@ -198,8 +203,8 @@ func TestNamespaceWaitsForAnObjectInItsGrace(t *testing.T) {
 	namespace := parse(w.live["Namespace/app"])
 	w.ledger.Stale = map[string]ledger.Stale{namespace.UID: {Since: w.now.Add(-grace)}}
 	in := w.input()
-	in.Whitelist = map[object.Kind]bool{object.Namespace: true, object.ConfigMap: true}
-	in.Contents = map[object.Key]plan.Contents{namespace.Key: {Objects: []*object.Object{parse(w.live["ConfigMap/inside"])}}}
+	in.Whitelisted = sets.New(object.Namespace, object.ConfigMap)
+	in.Facts.Answers = map[model.NeedID]model.Answer{model.ContentsOf(namespace).ID(): {Objects: []*object.Object{parse(w.live["ConfigMap/inside"])}}}
 	if got := fateOf(plan.Make(in), "app"); got != 6 {
 		t.Errorf("got %d", got)
 	}
@@ -215,7 +220,7 @@ func TestHeldWorkloadKeepsWhatItUses(t *testing.T) {
 	w.Grace = 0
 	w.install(spec{Kind: "Deployment", Name: "new", Addon: "old", Mode: "Reconcile", Broken: true})
 	in := w.input()
-	in.Whitelist[object.ConfigMap] = true
+	in.Whitelisted.Insert(object.ConfigMap)
 	if p := plan.Make(in); fateOf(p, "used") != 7 || fateOf(p, "unused") != pruned {
 		t.Errorf("got %+v", p.Report.Stale)
 	}

@@ -8,12 +8,15 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/object/health"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
@@ -63,7 +66,7 @@ func (s spec) document() tree.Map {
 
 // world is a directory and a cluster in memory. It carries plans out in the plainest way.
 type world struct {
-	plan.Settings
+	model.Settings
 	dir    string
 	now    time.Time
 	specs  []spec
@@ -75,7 +78,7 @@ type world struct {
 
 func newWorld(dir string) *world {
 	return &world{
-		Settings: plan.Settings{Set: object.DefaultSet, Prune: true, PruneInherited: true, Grace: grace, LimitPercent: 50},
+		Settings: model.Settings{Set: object.DefaultSet, Prune: true, PruneInherited: true, Grace: grace, LimitPercent: 50},
 		dir:      dir, now: time.Unix(1e9, 0), extra: map[string]string{}, live: map[string]tree.Map{},
 	}
 }
@@ -107,10 +110,11 @@ func parse(fields tree.Map) *object.Object {
 }
 
 func (w *world) input() plan.Input {
-	in := plan.Input{
-		Settings: w.Settings, Now: w.now, Desired: w.desired(), Ledger: w.ledger, Live: map[object.Key]*object.Object{},
-		Whitelist: map[object.Kind]bool{object.Deployment: true, object.DaemonSet: true},
-	}
+	in := plan.Input{World: model.World{
+		Settings: w.Settings, Now: w.now, Desired: w.desired(), Ledger: ledger.State{Ledger: w.ledger},
+		Whitelisted: sets.New(object.Deployment, object.DaemonSet),
+	}}
+	in.Live = map[object.Key]*object.Object{}
 	for _, fields := range w.live {
 		o := parse(fields)
 		in.Live[o.Key] = o
@@ -135,15 +139,15 @@ func (w *world) put(fields tree.Map) {
 	w.live[id] = fields
 }
 
-func (w *world) carryOut(action *plan.Action) {
+func (w *world) carryOut(action *model.Action) {
 	switch id := idOf(action.Key); action.Operation {
-	case plan.Create:
+	case model.Create:
 		w.put(action.Intent.Body())
-	case plan.Apply:
+	case model.Apply:
 		w.put(must(action.Intent.Merged(action.Live)))
-	case plan.Relabel:
+	case model.Relabel:
 		tree.Set(w.live[id], string(object.EnsureExists), "metadata", "labels", object.ModeLabel)
-	case plan.Prune:
+	case model.Prune:
 		delete(w.live, id)
 	default:
 		panic(fmt.Sprint("unexpected action ", action.Change))

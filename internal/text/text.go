@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -50,4 +51,23 @@ func Count(n int, noun string) string {
 func PruneFlags(s report.PruneSettings) string {
 	return fmt.Sprintf("--prune=%t --prune-whitelist=%s --prune-grace=%s --prune-limit=%d%% --prune-inherited=%t --allow-empty=%t",
 		s.Enabled, strings.Join(s.Whitelist, ","), time.Duration(s.GraceSeconds*float64(time.Second)), s.LimitPercent, s.Inherited, s.AllowEmpty)
+}
+
+// ListSome names the first few items, and counts the rest.
+func ListSome(items []string) string {
+	const shown = 3
+	if len(items) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+	}
+	return strings.Join(items, ", ")
+}
+
+var plainWord = regexp.MustCompile(`^[\w.@:+-]+$`)
+
+// ShellWord quotes a file's name, which may hold anything, for a command that a person will paste.
+func ShellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

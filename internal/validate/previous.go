@@ -3,12 +3,17 @@ package validate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/handover"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
@@ -60,67 +65,74 @@ func (r *Result) compare(desired *manifest.Desired, o Options) {
 	if now, before := desired.Directory.Revision, previous.Directory.Revision; now.OlderThan(before) {
 		r.warn(manifest.Origin{File: ".revision"}, object.Key{}, fmt.Sprintf("the revision goes back from %s to %s, so the directory will be refused", before, cmp.Or(now, "none")))
 	}
+	w := worldAt(previous, desired, o)
 	r.Previous = &Comparison{Added: []Edit{}, Changed: []Edit{}, Removed: []Removal{}, Handovers: []Handover{}}
-	for _, e := range desired.Entries {
-		edit := Edit{Object: e.Key.Ref(), Addon: e.From.Addon}
-		switch old := previous.ByKey[e.Key]; {
-		case e.Skipped != "":
-		case old == nil || old.Skipped != "":
-			r.Previous.Added = append(r.Previous.Added, edit)
-		case old.Digest != e.Digest && e.Mode == object.Reconcile:
-			edit.Immutable = diff.ImmutableChanges(e.Kind, old.Tree(), e.Tree())
-			edit.Recreated = len(edit.Immutable) > 0 && o.Prune && !object.HoldsData(e.Kind) && (e.Is(object.RecreateAnnotation) || e.Kind == object.Job)
-			r.Previous.Changed = append(r.Previous.Changed, edit)
-		}
-	}
-	r.Previous.addRemovals(previous, desired, o)
+	r.Previous.addEdits(previous, &w)
+	r.Previous.addRemovals(plan.Make(plan.Input{World: w}).Verdicts, o.Prune)
 }
 
-// addRemovals asks the planner itself, about a cluster that holds just the previous directory.
-func (c *Comparison) addRemovals(previous, desired *manifest.Desired, o Options) {
-	in := plan.Input{Settings: o.Settings, Desired: desired, Live: map[object.Key]*object.Object{}, Contents: map[object.Key]plan.Contents{}}
-	in.Grace = 0
+// worldAt imagines a cluster that holds just the previous directory, with every workload healthy and
+// every Job complete. The planner's own rules can then say what the change would do.
+func worldAt(previous, desired *manifest.Desired, o Options) model.World {
+	w := model.World{Settings: o.Settings, Desired: desired, Now: time.Unix(0, 0)}
+	w.Grace, w.Live, w.Facts.Answers = 0, map[object.Key]*object.Object{}, map[model.NeedID]model.Answer{}
 	var applied []catalog.Resource
 	var kinds []object.Kind
 	for _, e := range previous.Entries {
 		// A removed API version was served when the previous directory was applied.
-		if live, _, err := object.Parse(e.GVK(), tree.Encode(diff.Intent{Manifest: e.Manifest, Set: o.Set}.Body())); err == nil && e.Skipped == "" {
-			live.UID, live.Health = e.ID(), object.Health{Healthy: true, Observed: true}
-			in.Live[e.Key] = live
-			if !slices.Contains(kinds, e.Kind) {
-				kinds, applied = append(kinds, e.Kind), append(applied, catalog.Resource{Kind: e.Kind, Version: e.Version, Stored: true})
-			}
+		live, _, err := object.Parse(e.GVK(), tree.Encode(diff.Intent{Manifest: e.Manifest, Set: o.Set}.Body()))
+		if err != nil || e.Skipped != "" {
+			continue
+		}
+		live.UID, live.Health = e.ID(), object.Health{Healthy: true, Observed: true, Finished: e.Kind == object.Job}
+		w.Live[e.Key] = live
+		if !slices.Contains(kinds, e.Kind) {
+			kinds, applied = append(kinds, e.Kind), append(applied, catalog.Resource{Kind: e.Kind, Version: e.Version, Stored: true})
 		}
 	}
-	for key, container := range in.Live {
-		if plan.IsContainer(key.Kind) {
-			in.Contents[key] = contentsOf(container, in.Live)
+	for _, container := range w.Live {
+		if object.IsContainer(container.Kind) {
+			contents := slices.DeleteFunc(slices.Collect(maps.Values(w.Live)), func(o *object.Object) bool { return !container.Contains(o.Key) })
+			w.Facts.Answers[model.ContentsOf(container).ID()] = model.Answer{Objects: contents}
 		}
 	}
-	in.Whitelist, _ = plan.ResolveWhitelist(o.Whitelist, catalog.BuiltIn(o.KubeMinor, applied), kinds)
-	successors := plan.IndexSuccessors(desired)
-	for _, stale := range plan.Make(in).Report.Stale {
-		old := in.Live[object.KeyOf(stale.Object)]
-		removal := Removal{Object: stale.Object, Addon: stale.Addon, Successors: []report.Object{}}
-		if removal.Pruned = o.Prune && (stale.Rule == 0 || stale.Rule == report.RuleGrace || stale.Rule == report.RuleSuccessors); !removal.Pruned {
-			removal.Rule, removal.Reason = stale.Rule, stale.Reason
+	w.Whitelisted, _ = prune.ResolveWhitelist(o.Whitelist, catalog.BuiltIn(o.KubeMinor, applied), kinds)
+	return w
+}
+
+func (c *Comparison) addEdits(previous *manifest.Desired, w *model.World) {
+	for _, e := range w.Desired.Entries {
+		edit := Edit{Object: e.Ref(), Addon: e.From.Addon}
+		switch old, live := previous.ByKey[e.Key], w.Live[e.Key]; {
+		case e.Skipped != "":
+		case live == nil:
+			c.Added = append(c.Added, edit)
+		case old.Digest != e.Digest && e.Mode == object.Reconcile:
+			edit.Immutable = diff.ImmutableChanges(e.Kind, old.Tree(), e.Tree())
+			edit.Recreated = len(edit.Immutable) > 0 && prune.RecreateObstacle(w, e, live) == ""
+			c.Changed = append(c.Changed, edit)
 		}
-		for _, next := range successors.Of(old, old.Addon()) {
-			removal.Successors = append(removal.Successors, next.Key.Ref())
-			if port, shared := old.Workload.SharedHostPort(next.Workload); shared && removal.Pruned && old.Kind == object.DaemonSet && next.Kind == object.DaemonSet {
-				c.Handovers = append(c.Handovers, Handover{From: stale.Object, To: next.Key.Ref(), Port: port.String()})
+	}
+}
+
+func (c *Comparison) addRemovals(verdicts []prune.Verdict, prunes bool) {
+	for _, v := range verdicts {
+		removal := Removal{Object: v.Ref(), Addon: v.Addon, Successors: []report.Object{}}
+		lasting, kept := v.Lasting()
+		switch {
+		case kept:
+			removal.Rule, removal.Reason = lasting.Rule, lasting.Reason
+		case !prunes:
+			removal.Reason = prune.Disabled
+		default:
+			removal.Pruned = true
+		}
+		for _, next := range v.Successors {
+			removal.Successors = append(removal.Successors, next.Ref())
+			if port, shared := handover.SharedPort(v.Object, next.Entry); shared && removal.Pruned {
+				c.Handovers = append(c.Handovers, Handover{From: removal.Object, To: next.Ref(), Port: port.String()})
 			}
 		}
 		c.Removed = append(c.Removed, removal)
 	}
-}
-
-func contentsOf(container *object.Object, all map[object.Key]*object.Object) plan.Contents {
-	var contents plan.Contents
-	for _, o := range all {
-		if container.Contains(o.Key) {
-			contents.Objects = append(contents.Objects, o)
-		}
-	}
-	return contents
 }

@@ -11,20 +11,20 @@ import (
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Options say what to check, and for which cluster.
 type Options struct {
-	plan.Settings
+	model.Settings
 	Directory string
 	// Previous, if set, is the directory before a change.
 	Previous  string
 	Namespace string
 	// KubeMinor is the x of Kubernetes 1.x.
 	KubeMinor int
-	Whitelist []string
 }
 
 // Result is what was found.

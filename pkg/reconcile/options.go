@@ -12,8 +12,10 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/desired"
+	"github.com/addonmanager/addon-manager/internal/engine"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 )
 
 // DefaultSet is the set of a cluster's own addons. It alone inherits objects from older installers.
@@ -58,7 +60,8 @@ type Options struct {
 	// ReloadConfig, if set, is called now and then, so that rotated credentials are picked up.
 	// Files that the config names are read again in any case.
 	ReloadConfig func() (*rest.Config, error)
-	// Logger may be nil. Run logs each change and each new problem once.
+	// Logger may be nil. Run logs each change and each new problem once. At the debug level,
+	// every pass says why it ran and what it decided.
 	Logger *slog.Logger
 	// OnPass, if set, gets the report of each pass of Run or Sync, with that pass's changes.
 	// The loop waits for it.
@@ -105,6 +108,10 @@ const (
 	ElectionOff Election = "off"
 )
 
+var modes = map[Election]engine.Mode{
+	ElectionLease: engine.ByLease, ElectionControllerManager: engine.ByControllerManager, ElectionOff: engine.Always,
+}
+
 // Wait says what Sync waits for.
 type Wait string
 
@@ -117,6 +124,8 @@ const (
 	// WaitNone makes one pass.
 	WaitNone Wait = "false"
 )
+
+var goals = map[Wait]engine.Goal{WaitHealthy: engine.AllHealthy, WaitApplied: engine.AllApplied, WaitNone: engine.OnePass}
 
 // DefaultOptions returns the command's defaults.
 func DefaultOptions() Options {
@@ -156,9 +165,24 @@ func (o Options) Validate() error {
 			return fmt.Errorf("the namespace %q is not valid: %s", namespace, strings.Join(problems, "; "))
 		}
 	}
-	return errors.Join(store.CheckSetName(o.Set), plan.CheckWhitelist(o.Prune.Whitelist))
+	return errors.Join(store.CheckSetName(o.Set), prune.CheckWhitelist(o.Prune.Whitelist))
 }
 
 func (o Options) files() desired.Config {
 	return desired.Config{Directory: o.Directory, AdmissionControls: o.AdmissionControls, Namespace: o.Namespace, Set: o.Set}
+}
+
+func (o Options) settings() model.Settings {
+	flags := ""
+	if o.Set != DefaultSet {
+		flags = " --set " + o.Set
+	}
+	if o.StateNamespace != "" {
+		flags += " --state-namespace " + o.StateNamespace
+	}
+	return model.Settings{
+		Set: o.Set, Adopt: o.Adopt, Serial: o.Rollout == RolloutSerial, CommandFlags: flags,
+		Prune: o.Prune.Enabled, PruneInherited: o.Prune.Inherited, AllowEmpty: o.Prune.AllowEmpty,
+		Whitelist: o.Prune.Whitelist, Grace: o.Prune.Grace, LimitPercent: o.Prune.LimitPercent,
+	}
 }

@@ -1,14 +1,13 @@
 // Package reconcile keeps a cluster's addons equal to a directory of manifests.
 //
-// It is the engine of the addon-manager command, and the module's only public API: options
-// in, reports out. [Reconciler.Plan] says what would change, [Reconciler.Sync] converges once,
+// It is the engine of the addon-manager command: options in, and a [report.Report] out.
+// [Reconciler.Plan] says what would change, [Reconciler.Sync] converges once,
 // and [Reconciler.Run] does so for as long as its context lasts.
 package reconcile
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -16,16 +15,21 @@ import (
 	"slices"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
+	"github.com/addonmanager/addon-manager/internal/cluster"
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/engine"
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// The parts of a report. Their JSON form is that of the command's -o json.
+// The parts of a report. Package [report] documents their fields, and has their constants.
 type (
 	// Report describes a set after a pass, a sync or a plan.
 	Report = report.Report
@@ -54,13 +58,13 @@ type (
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotConverged means that something failed or is held. The report says what.
-	ErrNotConverged = errors.New("not converged")
+	ErrNotConverged = engine.ErrNotConverged
 	// ErrDaemonRunning means that Sync did nothing more because a daemon holds the set's Lease.
-	ErrDaemonRunning = errors.New("a daemon is running")
+	ErrDaemonRunning = lease.ErrHeld
 	// ErrOtherDirectory means that [Options.GuardDefaultSet] refused the directory.
-	ErrOtherDirectory = engine.ErrOtherDirectory
+	ErrOtherDirectory = plan.ErrOtherDirectory
 	// ErrOlderRevision means that the directory would downgrade the cluster.
-	ErrOlderRevision = engine.ErrOlderRevision
+	ErrOlderRevision = plan.ErrOlderRevision
 )
 
 // Reconciler manages one set in one cluster. Call one of Plan, Sync and Run at a time.
@@ -68,7 +72,7 @@ type Reconciler struct {
 	options Options
 	client  *kube.Client
 	metrics *output.Metrics
-	probes  probes
+	probes  engine.Probes
 }
 
 // New checks the options. It makes no request, so the API server need not be up.
@@ -102,56 +106,48 @@ func New(config *rest.Config, options Options) (*Reconciler, error) {
 	return &Reconciler{options: options, client: client, metrics: output.NewMetrics(options.Set)}, nil
 }
 
+func (r *Reconciler) address() store.Address {
+	return store.Address{Set: r.options.Set, Namespace: r.options.StateNamespace, Fallback: r.options.Namespace}
+}
+
 func (r *Reconciler) engineConfig(command string) engine.Config {
-	o := r.options
-	flags := ""
-	if o.Set != DefaultSet {
-		flags = " --set " + o.Set
-	}
-	if o.StateNamespace != "" {
-		flags += " --state-namespace " + o.StateNamespace
-	}
+	o, now := r.options, clock.RealClock{}
 	return engine.Config{
-		Settings: plan.Settings{
-			Set: o.Set, Adopt: o.Adopt, Serial: o.Rollout == RolloutSerial, Causes: true, CommandFlags: flags,
-			Prune: o.Prune.Enabled, PruneInherited: o.Prune.Inherited, AllowEmpty: o.Prune.AllowEmpty,
-			Grace: o.Prune.Grace, LimitPercent: o.Prune.LimitPercent,
+		Settings:  o.settings(),
+		Candidate: plan.Candidate{Directory: o.files().Name(), Guard: o.GuardDefaultSet && o.Set == DefaultSet, AllowOlder: o.AllowOlder},
+		Publisher: command + " on " + o.Hostname,
+		OpenFiles: func() engine.Files { return desired.NewLoader(o.files()) },
+		OpenCluster: func(changed func(object.Key)) engine.Cluster {
+			return cluster.New(r.client, r.address(), now, changed)
 		},
-		Files: o.files(), StateNamespace: o.StateNamespace,
-		Whitelist: o.Prune.Whitelist, Guard: o.GuardDefaultSet && o.Set == DefaultSet, AllowOlder: o.AllowOlder,
-		Publisher: command + " on " + o.Hostname, Client: r.client, Log: o.Logger, Metrics: r.metrics,
+		Clock: now, Log: o.Logger, Metrics: r.metrics, OnPass: o.OnPass,
 	}
 }
 
 // Plan changes nothing. Its report lists the changes that Sync would start with, and what
 // would then be pruned or held. The error is [ErrNotConverged] if Sync could not succeed.
 func (r *Reconciler) Plan(ctx context.Context) (Report, error) {
-	e := engine.New(r.engineConfig("plan"))
-	defer e.Close()
-	p, err := e.Forecast(ctx)
-	if err != nil {
-		return Report{}, explain(err)
-	}
-	// A hold for health may well end with the changes.
-	lasting := len(p.Report.Changes) == 0 ||
-		slices.ContainsFunc(p.Report.Stale, func(s Stale) bool { return s.Rule == report.RuleComplete || s.Rule == report.RuleMassDeletion })
-	return p.Report, verdict(p.Report, p.Held && lasting)
+	return engine.Forecast(ctx, r.engineConfig("plan"))
 }
 
-func verdict(outcome Report, held bool) error {
-	switch {
-	case len(outcome.Failures) > 0:
-		return fmt.Errorf("%w: %s", ErrNotConverged, text.Count(len(outcome.Failures), "failure"))
-	case held:
-		return fmt.Errorf("%w: a change or a deletion is held", ErrNotConverged)
+// Sync converges once. Its report lists every change that it made, even with an error.
+// The error is [ErrNotConverged] when something failed, is held or timed out.
+func (r *Reconciler) Sync(ctx context.Context, until Wait) (Report, error) {
+	goal, known := goals[until]
+	if !known {
+		return Report{}, fmt.Errorf("the wait %q is not true, false or applied", until)
 	}
-	return nil
+	return engine.Sync(ctx, r.engineConfig("sync"), goal, r.options.HealthTimeout)
 }
 
-// explain says of a failure to connect that it is one.
-func explain(err error) error {
-	if kube.Unreachable(err) {
-		return fmt.Errorf("cannot reach the API server: %w", kube.UnwrapURLError(err))
+// Run keeps the cluster equal to the directory until ctx ends, and then returns nil. It acts on
+// file events and cluster events, and outlasts bad files and an absent API server. Its only
+// error of note is [ErrOtherDirectory].
+func (r *Reconciler) Run(ctx context.Context) error {
+	o := r.options
+	daemon := engine.Daemon{
+		Config: r.engineConfig("run"), Resync: o.Resync, Mode: modes[o.Election], Revision: o.files().Revision, Probes: &r.probes,
+		Election: cluster.NewElection(r.client, r.address(), o.Hostname, o.Logger),
 	}
-	return err
+	return daemon.Run(ctx)
 }

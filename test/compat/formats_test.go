@@ -137,7 +137,7 @@ func TestMarksDigestsAndHandoverState(t *testing.T) {
 	}
 	const restore = `{"metadata":{"annotations":{"addon-manager/handover":null}},` +
 		`"spec":{"template":{"spec":{"schedulerName":"theirs"}},"updateStrategy":{"rollingUpdate":{"maxUnavailable":2},"type":"RollingUpdate"}}}`
-	if got := string(tree.Encode(diff.PosturePatch(live, diff.Normal))); diff.PostureOf(live) != diff.Parked || got != restore {
+	if got := string(tree.Encode(diff.PhasePatch(live, diff.Normal))); diff.PhaseOf(live) != diff.Parked || got != restore {
 		t.Errorf("the handover is undone by %s", got)
 	}
 

@@ -26,16 +26,17 @@ type Client interface {
 
 // Options configure a Cache.
 type Options struct {
-	// Changed is called after an event that may matter, and when a selection fails or recovers.
+	// Changed is called after an event that may matter, and, with a key that has no name,
+	// when a selection fails or recovers.
 	// It is not called for a selection's first list, whose result Select returns. It must not block.
-	Changed func()
+	Changed func(about object.Key)
 	// FactsOnly drops each object's JSON.
 	FactsOnly bool
 }
 
 // Signal returns a function that fills a one-slot channel, so that a burst of calls is one wake-up.
-func Signal(slot chan<- struct{}) func() {
-	return func() {
+func Signal(slot chan<- struct{}) func(object.Key) {
+	return func(object.Key) {
 		select {
 		case slot <- struct{}{}:
 		default:
@@ -75,7 +76,7 @@ type tombstone struct {
 // New makes an empty cache.
 func New(client Client, options Options) *Cache {
 	if options.Changed == nil {
-		options.Changed = func() {}
+		options.Changed = func(object.Key) {}
 	}
 	return &Cache{
 		client: client, options: options, reflectors: map[kube.Query]*reflector{},

@@ -146,7 +146,7 @@ func run(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, server: &fakeServer{watches: map[kube.Query]*fakeWatch{}}}
 		f.server.serve(1, pod("a", "blue", 1))
-		f.cache = New(f.server, Options{Changed: func() { f.changed.Add(1) }})
+		f.cache = New(f.server, Options{Changed: func(object.Key) { f.changed.Add(1) }})
 		defer f.cache.Close()
 		test(f)
 	})

@@ -42,6 +42,10 @@ func newReflector(query kube.Query) *reflector {
 	return &reflector{query: query, selector: selector, stop: func() {}, endWatch: func(error) {}, recovered: make(chan struct{}, 1)}
 }
 
+func (r *reflector) scope() object.Key {
+	return object.Key{Kind: r.query.Resource.Kind, Namespace: r.query.Namespace}
+}
+
 func (r *reflector) selects(o *object.Object) bool {
 	q := r.query
 	return o.Kind == q.Resource.Kind && (q.Namespace == "" || q.Namespace == o.Namespace) &&
@@ -76,7 +80,7 @@ func (c *Cache) run(ctx context.Context, r *reflector) {
 		// A good list may have brought what the watch missed.
 		before, after := c.list(ctx, r)
 		if ctx.Err() == nil && (after == current || after != before) {
-			c.options.Changed()
+			c.options.Changed(r.scope())
 		}
 	}
 }
@@ -168,6 +172,6 @@ func (c *Cache) receive(r *reflector, event watch.EventType, o *object.Object) {
 	}
 	c.mu.Unlock()
 	if matters {
-		c.options.Changed()
+		c.options.Changed(o.Key)
 	}
 }

@@ -97,9 +97,9 @@ func (c *Cache) relist(ctx context.Context, r *reflector) {
 	}
 	if after == current {
 		// Nothing watches the selection until its backoff ends.
-		Signal(r.recovered)()
+		Signal(r.recovered)(r.scope())
 	}
-	c.options.Changed()
+	c.options.Changed(r.scope())
 }
 
 // Watch keeps every selection current, later ones too, until ctx ends or the cache is closed

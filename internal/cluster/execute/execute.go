@@ -6,104 +6,72 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/cache"
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
+// Client is what an Executor needs of the server. *kube.Client documents the methods.
+type Client interface {
+	Concurrency() int
+	GetWhole(ctx context.Context, r catalog.Resource, key object.Key) (tree.Map, error)
+	Create(ctx context.Context, r catalog.Resource, namespace string, body []byte, options kube.WriteOptions) (*object.Object, error)
+	Patch(ctx context.Context, r catalog.Resource, key object.Key, kind types.PatchType, body []byte, options kube.WriteOptions) (*object.Object, error)
+	Edit(ctx context.Context, r catalog.Resource, live *object.Object, patch tree.Map, options kube.WriteOptions) (*object.Object, error)
+	Delete(ctx context.Context, r catalog.Resource, live *object.Object) (*object.Object, error)
+}
+
 // Executor writes to the cluster, and keeps the caches level with what it wrote.
 type Executor struct {
-	Client  *kube.Client
+	Client  Client
 	Catalog *catalog.Catalog
-	// Objects holds the set's objects, and Pods the pods that were inspected.
+	// Objects holds the set's objects, and Pods the pods that were read for a plan.
 	Objects, Pods *cache.Cache
 }
 
-// Result is the outcome of one action.
-type Result struct {
-	*plan.Action
-	// Wrote is true when the cluster changed.
-	Wrote bool
-	// Applied is the object as the server returned it for the manifest, with its comparison.
-	Applied    *object.Object
-	Comparison diff.Comparison
-	// Err is ErrOutdated when the action needs planning again.
-	Err error
-}
-
-// ErrOutdated means that the object was not as the plan saw it. The cache has been put right.
-var ErrOutdated = errors.New("the object keeps changing while it is being written")
-
-// Stage orders actions: admission controls, then the apply order, then deletions in reverse.
-func Stage(a *plan.Action) int {
-	const stages = int(object.Interceptors) + 1
-	stage := int(object.StageOf(a.Key.Kind))
-	switch {
-	case a.Operation == plan.Prune:
-		return 3*stages - 1 - stage
-	case a.Addon == object.AdmissionAddon:
-		return stage
-	}
-	return stages + stage
-}
-
-// Run carries out actions stage by stage, and concurrently within a stage.
-func (x Executor) Run(ctx context.Context, actions []*plan.Action) []Result {
-	results := make([]Result, len(actions))
-	byStage := map[int][]*Result{}
+// Run carries out actions side by side. After a result with model.ErrOutdated, the cache is current.
+func (x Executor) Run(ctx context.Context, actions []*model.Action) []model.Result {
+	results := make([]model.Result, len(actions))
+	var workers errgroup.Group
+	workers.SetLimit(x.Client.Concurrency())
 	for i, action := range actions {
-		results[i].Action = action
-		byStage[Stage(action)] = append(byStage[Stage(action)], &results[i])
+		workers.Go(func() error {
+			result := model.Result{Action: action}
+			err := x.run(ctx, &result)
+			results[i] = withError(result, err)
+			return nil
+		})
 	}
-	var failedPrune error
-	for _, stage := range slices.Sorted(maps.Keys(byStage)) {
-		var workers errgroup.Group
-		workers.SetLimit(x.Client.Concurrency())
-		for _, result := range byStage[stage] {
-			if result.Operation == plan.Prune && failedPrune != nil && (plan.IsContainer(result.Key.Kind) || errors.Is(failedPrune, ErrOutdated)) {
-				// What was meant to go first has not, and may now be kept or need this object.
-				result.Err = ErrOutdated
-				continue
-			}
-			workers.Go(func() error { result.Err = x.run(ctx, result); return nil })
-		}
-		_ = workers.Wait()
-		for _, result := range byStage[stage] {
-			if result.Operation == plan.Prune && result.Err != nil {
-				failedPrune = errors.Join(failedPrune, result.Err)
-			}
-		}
-	}
-	slices.SortStableFunc(results, func(a, b Result) int { return Stage(a.Action) - Stage(b.Action) })
+	_ = workers.Wait()
 	return results
 }
 
-func (x Executor) run(ctx context.Context, r *Result) error {
+func (x Executor) run(ctx context.Context, r *model.Result) error {
 	switch r.Operation {
-	case plan.Create:
+	case model.Create:
 		return x.create(ctx, r)
-	case plan.Apply:
+	case model.Apply:
 		return x.update(ctx, r)
-	case plan.Probe:
+	case model.Probe:
 		return x.probe(ctx, r)
-	case plan.Recreate:
+	case model.Recreate:
 		return x.recreate(ctx, r)
-	case plan.Relabel:
+	case model.Relabel:
 		return x.edit(ctx, r, func(*object.Object) tree.Map {
 			return tree.Map{"metadata": tree.Map{"labels": tree.Map{object.ModeLabel: string(object.EnsureExists)}}}
 		})
-	case plan.SetPosture:
-		return x.edit(ctx, r, func(o *object.Object) tree.Map { return diff.PosturePatch(o, r.Posture) })
-	case plan.DeletePod:
+	case model.SetPhase:
+		return x.edit(ctx, r, func(o *object.Object) tree.Map { return diff.PhasePatch(o, r.Phase) })
+	case model.DeletePod:
 		return x.delete(ctx, r, x.Pods)
 	default:
 		return x.delete(ctx, r, x.Objects)
@@ -118,19 +86,19 @@ func (x Executor) resourceOf(o *object.Object) (catalog.Resource, error) {
 	return resource, nil
 }
 
-func options(a *plan.Action) kube.WriteOptions {
+func options(a *model.Action) kube.WriteOptions {
 	// A field that we do not know is misspelt or new, and only the server can tell which.
 	return kube.WriteOptions{Strict: a.Entry.UnknownField != nil}
 }
 
-func (x Executor) applied(r *Result, reply *object.Object) {
+func (x Executor) applied(r *model.Result, reply *object.Object) {
 	x.Objects.Put(reply)
 	r.Applied, r.Comparison = reply, r.Intent.Compare(reply)
 }
 
-func (x Executor) create(ctx context.Context, r *Result) error {
+func (x Executor) create(ctx context.Context, r *model.Result) error {
 	body := r.Intent.Body()
-	if r.Posture == diff.Parked {
+	if r.Phase == diff.Parked {
 		diff.ParkBody(body)
 	}
 	reply, err := x.Client.Create(ctx, r.Entry.Resource, r.Key.Namespace, tree.Encode(body), options(r.Action))
@@ -142,7 +110,7 @@ func (x Executor) create(ctx context.Context, r *Result) error {
 	// Our lists miss an object without our labels, and it can cause nearly any refusal.
 	if kube.Answered(err) && !apierrors.IsTooManyRequests(err) {
 		if found, _ := x.Objects.Refresh(ctx, r.Entry.Resource, r.Key); found != nil || apierrors.IsAlreadyExists(err) {
-			return ErrOutdated
+			return model.ErrOutdated
 		}
 	}
 	return err
@@ -150,7 +118,7 @@ func (x Executor) create(ctx context.Context, r *Result) error {
 
 // withFresh tries a write again while the object changes only in ways that the plan does not
 // rest on, as a workload's status does all through a rollout.
-func (x Executor) withFresh(ctx context.Context, r *Result, objects *cache.Cache, write func(catalog.Resource, *object.Object) error) error {
+func (x Executor) withFresh(ctx context.Context, r *model.Result, objects *cache.Cache, write func(catalog.Resource, *object.Object) error) error {
 	resource, err := x.resourceOf(r.Live)
 	if err != nil {
 		return err
@@ -163,11 +131,12 @@ func (x Executor) withFresh(ctx context.Context, r *Result, objects *cache.Cache
 		}
 		before := current
 		fresh, getErr := objects.Refresh(ctx, resource, r.Key)
-		switch current = fresh; {
+		current = fresh
+		switch {
 		case getErr != nil:
 			return getErr
 		case fresh == nil || !sameDecision(r, fresh):
-			return ErrOutdated
+			return model.ErrOutdated
 		case fresh.ResourceVersion == before.ResourceVersion && apierrors.IsNotFound(err):
 			return err
 		}
@@ -175,7 +144,7 @@ func (x Executor) withFresh(ctx context.Context, r *Result, objects *cache.Cache
 	return err
 }
 
-func sameDecision(r *Result, fresh *object.Object) bool {
+func sameDecision(r *model.Result, fresh *object.Object) bool {
 	planned := r.Live
 	if r.Deletes() {
 		return fresh.ResourceVersion == planned.ResourceVersion
@@ -184,20 +153,22 @@ func sameDecision(r *Result, fresh *object.Object) bool {
 		maps.Equal(fresh.Labels, planned.Labels) && maps.Equal(fresh.Annotations, planned.Annotations)
 }
 
-func (x Executor) edit(ctx context.Context, r *Result, patch func(*object.Object) tree.Map) error {
+func (x Executor) edit(ctx context.Context, r *model.Result, patch func(*object.Object) tree.Map) error {
 	return x.withFresh(ctx, r, x.Objects, func(resource catalog.Resource, current *object.Object) error {
 		reply, err := x.Client.Edit(ctx, resource, current, patch(current), kube.WriteOptions{})
-		if r.Wrote = err == nil; r.Wrote {
+		if err == nil {
+			r.Wrote = true
 			x.Objects.Put(reply)
 		}
 		return err
 	})
 }
 
-func (x Executor) delete(ctx context.Context, r *Result, objects *cache.Cache) error {
+func (x Executor) delete(ctx context.Context, r *model.Result, objects *cache.Cache) error {
 	return x.withFresh(ctx, r, objects, func(resource catalog.Resource, current *object.Object) error {
 		lingering, err := x.Client.Delete(ctx, resource, current)
-		switch r.Wrote = err == nil; {
+		r.Wrote = err == nil
+		switch {
 		case lingering != nil:
 			objects.Put(lingering)
 		case err == nil:

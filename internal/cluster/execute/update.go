@@ -10,12 +10,12 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-func (x Executor) update(ctx context.Context, r *Result) error {
+func (x Executor) update(ctx context.Context, r *model.Result) error {
 	return x.withFresh(ctx, r, x.Objects, func(resource catalog.Resource, current *object.Object) error {
 		reply, err := x.send(ctx, r.Action, resource, current, options(r.Action))
 		if err == nil {
@@ -27,8 +27,8 @@ func (x Executor) update(ctx context.Context, r *Result) error {
 }
 
 // probe writes only if a dry run shows that the server keeps a field that it used to drop.
-func (x Executor) probe(ctx context.Context, r *Result) error {
-	trial, err := x.DryRun(ctx, r.Action)
+func (x Executor) probe(ctx context.Context, r *model.Result) error {
+	trial, err := x.tryUpdate(ctx, r.Action)
 	before := r.Intent.Compare(r.Live)
 	if err == nil && len(r.Intent.Compare(trial).Missing) < len(before.Missing) {
 		return x.update(ctx, r)
@@ -38,14 +38,20 @@ func (x Executor) probe(ctx context.Context, r *Result) error {
 	return nil
 }
 
-// DryRun returns what the server would make of an update.
-func (x Executor) DryRun(ctx context.Context, a *plan.Action) (*object.Object, error) {
+// DryRun asks the server whether it would take an update.
+func (x Executor) DryRun(ctx context.Context, a *model.Action) model.Result {
+	_, err := x.tryUpdate(ctx, a)
+	return withError(model.Result{Action: a}, err)
+}
+
+// tryUpdate returns what the server would make of an update.
+func (x Executor) tryUpdate(ctx context.Context, a *model.Action) (*object.Object, error) {
 	dry := options(a)
 	dry.DryRun = true
 	return x.send(ctx, a, a.Entry.Resource, a.Live, dry)
 }
 
-func (x Executor) send(ctx context.Context, a *plan.Action, resource catalog.Resource, current *object.Object, options kube.WriteOptions) (*object.Object, error) {
+func (x Executor) send(ctx context.Context, a *model.Action, resource catalog.Resource, current *object.Object, options kube.WriteOptions) (*object.Object, error) {
 	// An object that has shrunk has no annotation to merge from, so the server removes its old fields once more.
 	wasLarge := current.Set() != "" && current.Annotations[object.DigestMark] != ""
 	if a.Intent.Large() || wasLarge {
@@ -63,7 +69,7 @@ var clientSideManagers = sets.New(object.FieldManager, "kubectl-client-side-appl
 
 // applyOnServer first moves the fields of earlier client-side writes to our apply entry.
 // Otherwise they would keep a second owner, and stay when the manifest drops them.
-func (x Executor) applyOnServer(ctx context.Context, a *plan.Action, resource catalog.Resource, current *object.Object, options kube.WriteOptions) (*object.Object, error) {
+func (x Executor) applyOnServer(ctx context.Context, a *model.Action, resource catalog.Resource, current *object.Object, options kube.WriteOptions) (*object.Object, error) {
 	whole, err := x.Client.GetWhole(ctx, resource, current.Key)
 	if err != nil {
 		return nil, err

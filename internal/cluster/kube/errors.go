@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"sync"
@@ -20,6 +21,14 @@ func Unreachable(err error) bool {
 func UnwrapURLError(err error) error {
 	if failed := (*url.Error)(nil); errors.As(err, &failed) {
 		return failed.Err
+	}
+	return err
+}
+
+// Explain says of a failure to connect that it is one.
+func Explain(err error) error {
+	if Unreachable(err) {
+		return fmt.Errorf("cannot reach the API server: %w", UnwrapURLError(err))
 	}
 	return err
 }

@@ -4,6 +4,7 @@ package lease
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -132,6 +133,18 @@ func Holder(ctx context.Context, client *kube.Client, home store.Home) (string, 
 		return "", nil
 	}
 	return "", err
+}
+
+// ErrHeld means that a daemon holds the set's Lease.
+var ErrHeld = errors.New("a daemon is running")
+
+// CheckFree fails with ErrHeld while a daemon holds a set's Lease.
+func CheckFree(ctx context.Context, client *kube.Client, home store.Home) error {
+	holder, err := Holder(ctx, client, home)
+	if holder != "" {
+		return fmt.Errorf("%w: %s holds the Lease %s/%s", ErrHeld, holder, home.Namespace, home.Name())
+	}
+	return err
 }
 
 type leaseSpec struct {

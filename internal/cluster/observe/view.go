@@ -11,30 +11,29 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/cache"
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 )
 
 // lookupRetry is how long a failed read of one object is believed.
 const lookupRetry = 30 * time.Second
 
-// View is one set's picture of the cluster.
+// View is the objects that one set may own.
 type View struct {
-	// Objects holds what the set may own, and Pods what was read to judge its workloads.
-	Objects, Pods *cache.Cache
+	Objects *cache.Cache
 
-	client *kube.Client
-	set    string
-	// narrow holds the queries that are refused across all namespaces.
-	narrow    map[kube.Query]bool
-	lookups   map[object.Key]lookup
-	hasPinned bool
+	clock clock.PassiveClock
+	// byNamespace holds the queries that are refused across all namespaces.
+	byNamespace sets.Set[kube.Query]
+	lookups     map[object.Key]lookup
+	hasPinned   bool
 }
 
 type lookup struct {
@@ -42,90 +41,76 @@ type lookup struct {
 	at  time.Time
 }
 
-// New reads nothing yet. changed is called when a watch sees something that may matter.
-func New(client *kube.Client, set string, changed func()) *View {
+// NewView reads nothing yet. changed is called when a watch sees something that may matter.
+func NewView(client cache.Client, now clock.PassiveClock, changed func(object.Key)) *View {
 	return &View{
 		Objects: cache.New(client, cache.Options{Changed: changed}),
-		Pods:    cache.New(client, cache.Options{Changed: changed, FactsOnly: true}),
-		client:  client, set: set, narrow: map[kube.Query]bool{}, lookups: map[object.Key]lookup{},
+		clock:   now, byNamespace: sets.New[kube.Query](), lookups: map[object.Key]lookup{},
 	}
 }
 
 // Reset forgets everything, so that the next Read lists afresh.
 func (v *View) Reset() {
 	v.Objects.Reset()
-	v.Pods.Reset()
 	clear(v.lookups)
 	v.hasPinned = false
 }
 
-// Scope says where to look.
-type Scope struct {
-	Catalog *catalog.Catalog
-	Desired *manifest.Desired
-	// Kinds and Namespaces add to those of the manifests.
-	Kinds      []object.Kind
-	Namespaces []string
-	// Unmarked lists the IDs of objects that no label finds.
-	Unmarked []string
-	// LookUpMissing asks for each object that no list found. A writer learns the same by trying to create it.
-	LookUpMissing bool
-}
-
-// Sight is the part of a plan's input that comes from the set's objects.
-type Sight struct {
-	Live        map[object.Key]*object.Object
-	Unread      map[object.Key]error
-	UnreadKinds map[object.Kind]error
-	// Refused says what may not be listed, or is "".
-	Refused string
-}
-
 // Read lists what is not yet cached.
-func (v *View) Read(ctx context.Context, scope Scope) Sight {
-	wide, pinned := v.queries(scope)
-	namespaces := slices.Concat(scope.Namespaces, slices.Collect(maps.Keys(scope.Desired.Namespaces)))
-	var failed map[kube.Query]error
-	for settled := false; !settled; {
-		queries := slices.Concat(wide, pinned)
-		for _, q := range wide {
-			for i := 0; v.narrow[q] && i < len(namespaces); i++ {
-				queries = append(queries, kube.Query{Resource: q.Resource, Namespace: namespaces[i], Labels: q.Labels})
-			}
-		}
-		failed, settled = v.Objects.Select(ctx, queries), true
-		for _, q := range wide {
-			if narrow := q.Resource.Namespaced && apierrors.IsForbidden(failed[q]); narrow != v.narrow[q] {
-				v.narrow[q], settled = narrow, false
-			}
-		}
+func (v *View) Read(ctx context.Context, served *catalog.Catalog, scope model.Scope) model.Snapshot {
+	wide, pinned := queries(served, scope)
+	failed := v.selectAll(ctx, wide, pinned, slices.Concat(scope.Namespaces, slices.Collect(maps.Keys(scope.Desired.Namespaces))))
+	snapshot := model.Snapshot{
+		Live: v.Objects.Objects(), Unread: map[object.Key]error{}, UnreadKinds: map[object.Kind]error{}, Warnings: describeRefusals(failed),
 	}
-	sight := Sight{Unread: map[object.Key]error{}, UnreadKinds: map[object.Kind]error{}, Refused: describeRefusals(failed)}
-	// blind holds the kinds, with a namespace or "" for all, and the objects that may not be listed.
-	blind := map[object.Key]bool{}
+	// unlisted holds the kinds, with a namespace or "" for all, and the objects that may not be listed.
+	unlisted := sets.New[object.Key]()
 	for q, err := range failed {
 		key := object.Key{Kind: q.Resource.Kind, Namespace: q.Namespace, Name: q.Name}
-		if q.Name != "" || apierrors.IsForbidden(err) && !v.narrow[q] {
-			blind[key] = true
+		if q.Name != "" || apierrors.IsForbidden(err) && !v.byNamespace.Has(q) {
+			unlisted.Insert(key)
 		} else if !apierrors.IsForbidden(err) {
-			sight.UnreadKinds[key.Kind] = kube.UnwrapURLError(err)
+			snapshot.UnreadKinds[key.Kind] = kube.UnwrapURLError(err)
 		}
 	}
-	sight.Live = v.Objects.Objects()
 	// An object that was pinned may still be cached in another API version than its kind's.
-	if v.hasPinned = v.hasPinned || len(pinned) > 0; v.hasPinned || len(failed) > 0 || scope.LookUpMissing {
-		v.lookUp(ctx, scope, blind, &sight)
+	v.hasPinned = v.hasPinned || len(pinned) > 0
+	if v.hasPinned || len(failed) > 0 || scope.LookUpMissing {
+		v.lookUp(ctx, scope, unlisted, &snapshot)
 	}
-	return sight
+	snapshot.DeletedJobs = v.Objects.Deleted(object.Job)
+	return snapshot
+}
+
+// selectAll asks namespace by namespace for what may not be listed across the cluster.
+func (v *View) selectAll(ctx context.Context, wide, pinned []kube.Query, namespaces []string) map[kube.Query]error {
+	for {
+		all := slices.Concat(wide, pinned)
+		for _, q := range wide {
+			for i := 0; v.byNamespace.Has(q) && i < len(namespaces); i++ {
+				all = append(all, kube.Query{Resource: q.Resource, Namespace: namespaces[i], Labels: q.Labels})
+			}
+		}
+		failed, refused := v.Objects.Select(ctx, all), sets.New[kube.Query]()
+		for _, q := range wide {
+			if q.Resource.Namespaced && apierrors.IsForbidden(failed[q]) {
+				refused.Insert(q)
+			}
+		}
+		if refused.Equal(v.byNamespace) {
+			return failed
+		}
+		v.byNamespace = refused
+	}
 }
 
 // queries selects by label on the server, so that other people's objects cost nothing.
-func (v *View) queries(scope Scope) (wide, pinned []kube.Query) {
+func queries(served *catalog.Catalog, scope model.Scope) (wide, pinned []kube.Query) {
 	resources := map[object.Kind]catalog.Resource{}
-	unmarked := map[object.Key]bool{}
+	unmarked := sets.New[object.Key]()
 	for _, id := range scope.Unmarked {
 		if key, err := object.ParseID(id); err == nil {
-			unmarked[key] = true
+			unmarked.Insert(key)
 		}
 	}
 	scalable := false
@@ -137,7 +122,7 @@ func (v *View) queries(scope Scope) (wide, pinned []kube.Query) {
 		if !known {
 			resources[e.Kind], listed = e.Resource, e.Resource
 		}
-		if e.Usable() && (listed != e.Resource || unmarked[e.Key]) {
+		if e.Usable() && (listed != e.Resource || unmarked.Has(e.Key)) {
 			pinned = append(pinned, kube.QueryFor(e.Resource, e.Namespace, e.Name))
 		}
 		scalable = scalable || e.Workload != nil && e.Workload.HasReplicas
@@ -146,7 +131,7 @@ func (v *View) queries(scope Scope) (wide, pinned []kube.Query) {
 		scope.Kinds = append(slices.Clip(scope.Kinds), object.Autoscaler)
 	}
 	for _, kind := range scope.Kinds {
-		if preferred, served := scope.Catalog.Preferred(kind); served && preferred.Stored && resources[kind].Plural == "" {
+		if preferred, found := served.Preferred(kind); found && preferred.Stored && resources[kind].Plural == "" {
 			resources[kind] = preferred
 		}
 	}
@@ -156,7 +141,7 @@ func (v *View) queries(scope Scope) (wide, pinned []kube.Query) {
 			wide = append(wide, kube.Query{Resource: resource})
 			continue
 		}
-		for _, selector := range plan.Selectors(v.set) {
+		for _, selector := range scope.Selectors {
 			wide = append(wide, kube.Query{Resource: resource, Labels: selector})
 		}
 	}
@@ -164,23 +149,23 @@ func (v *View) queries(scope Scope) (wide, pinned []kube.Query) {
 }
 
 // lookUp reads one by one the objects that the lists say nothing certain about.
-func (v *View) lookUp(ctx context.Context, scope Scope, blind map[object.Key]bool, sight *Sight) {
+func (v *View) lookUp(ctx context.Context, scope model.Scope, unlisted sets.Set[object.Key], snapshot *model.Snapshot) {
 	var wanted []*manifest.Entry
 	for _, e := range scope.Desired.Entries {
 		if !e.Usable() {
 			continue
 		}
-		held := sight.Live[e.Key]
+		held := snapshot.Live[e.Key]
 		switch {
-		case sight.UnreadKinds[e.Kind] != nil:
-			sight.Unread[e.Key] = sight.UnreadKinds[e.Kind]
+		case snapshot.UnreadKinds[e.Kind] != nil:
+			snapshot.Unread[e.Key] = snapshot.UnreadKinds[e.Kind]
 		case held != nil && held.Version != e.Resource.Version:
 			wanted = append(wanted, e)
-		case held == nil && scope.LookUpMissing || len(blind) > 0 && (blind[e.Key] || blind[object.Key{Kind: e.Kind, Namespace: e.Namespace}]):
-			if last, looked := v.lookups[e.Key]; !looked || last.err != nil && time.Since(last.at) > lookupRetry {
+		case held == nil && scope.LookUpMissing || len(unlisted) > 0 && unlisted.HasAny(e.Key, object.Key{Kind: e.Kind, Namespace: e.Namespace}):
+			if last, looked := v.lookups[e.Key]; !looked || last.err != nil && v.clock.Since(last.at) > lookupRetry {
 				wanted = append(wanted, e)
 			} else if last.err != nil {
-				sight.Unread[e.Key] = last.err
+				snapshot.Unread[e.Key] = last.err
 			}
 		}
 	}
@@ -194,14 +179,15 @@ func (v *View) lookUp(ctx context.Context, scope Scope, blind map[object.Key]boo
 	}
 	readers.Wait()
 	for i, e := range wanted {
-		if v.lookups[e.Key] = (lookup{failures[i], time.Now()}); failures[i] != nil {
-			sight.Unread[e.Key] = failures[i]
+		v.lookups[e.Key] = lookup{failures[i], v.clock.Now()}
+		if failures[i] != nil {
+			snapshot.Unread[e.Key] = failures[i]
 		}
 	}
-	sight.Live = v.Objects.Objects()
+	snapshot.Live = v.Objects.Objects()
 }
 
-func describeRefusals(failed map[kube.Query]error) string {
+func describeRefusals(failed map[kube.Query]error) []string {
 	places := map[string][]string{}
 	for q, err := range failed {
 		if apierrors.IsForbidden(err) && q.Name == "" {
@@ -218,16 +204,7 @@ func describeRefusals(failed map[kube.Query]error) string {
 		parts = append(parts, strings.Join(slices.Compact(places[place]), ", ")+" "+place)
 	}
 	if len(parts) == 0 {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("may not list %s; what cannot be listed is neither watched nor pruned", strings.Join(parts, "; "))
-}
-
-// Kinds parses the kinds that a ledger lists.
-func Kinds(names []string) []object.Kind {
-	kinds := make([]object.Kind, len(names))
-	for i, name := range names {
-		kinds[i] = schema.ParseGroupKind(name)
-	}
-	return kinds
+	return []string{fmt.Sprintf("may not list %s; what cannot be listed is neither watched nor pruned", strings.Join(parts, "; "))}
 }

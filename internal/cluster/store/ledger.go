@@ -2,6 +2,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -66,9 +67,6 @@ type Stored struct {
 	text string
 }
 
-// Holds reports whether saving a ledger would change nothing.
-func (s Stored) Holds(l ledger.Ledger) bool { return s.text == l.Encode() }
-
 // From decodes a ledger's ConfigMap, which may be nil.
 func From(configMap *object.Object) Stored {
 	stored := Stored{ConfigMap: configMap}
@@ -79,21 +77,28 @@ func From(configMap *object.Object) Stored {
 	return stored
 }
 
-// Locate finds a set's home: the given namespace, else kube-system, else, for a user who may
-// not read there, the fallback. It returns the ledger too.
-func Locate(ctx context.Context, client *kube.Client, set, namespace, fallback string) (Home, Stored, error) {
-	home := Home{Namespace: namespace, Set: set}
-	if namespace == "" {
-		home.Namespace = defaultNamespace
-	}
+// Address says where to look for a set's home: in Namespace if that is given, else in kube-system,
+// else, for a user who may not read there, in Fallback.
+type Address struct {
+	Set, Namespace, Fallback string
+}
+
+// Locate finds a set's home, and returns its ledger too.
+func Locate(ctx context.Context, client *kube.Client, address Address) (Home, Stored, error) {
+	home := Home{Namespace: cmp.Or(address.Namespace, defaultNamespace), Set: address.Set}
 	stored, err := home.Load(ctx, client)
-	if err == nil && namespace == "" && apierrors.IsForbidden(stored.Unreadable) {
-		narrow := Home{Namespace: fallback, Set: set}
-		if there, err := narrow.Load(ctx, client); err != nil || !apierrors.IsForbidden(there.Unreadable) {
-			return narrow, there, err
+	if err == nil && address.Namespace == "" && apierrors.IsForbidden(stored.Unreadable) {
+		own := Home{Namespace: address.Fallback, Set: address.Set}
+		if there, err := own.Load(ctx, client); err != nil || !apierrors.IsForbidden(there.Unreadable) {
+			return own, there, err
 		}
 	}
 	return home, stored, err
+}
+
+// Unreadable is the error for a ledger that cannot be trusted.
+func (h Home) Unreadable(cause error) error {
+	return fmt.Errorf("the ledger %s cannot be read: %w", h.LedgerKey(), cause)
 }
 
 // Load reads the ledger. A refusal is an unreadable ledger, not an error.
@@ -108,18 +113,18 @@ func (h Home) Load(ctx context.Context, client *kube.Client) (Stored, error) {
 // Save replaces exactly the stored version, and fails with a conflict if another came between.
 func (h Home) Save(ctx context.Context, client *kube.Client, stored Stored, next ledger.Ledger) (Stored, error) {
 	if stored.Unreadable != nil {
-		return stored, fmt.Errorf("the ledger %s cannot be read: %w", h.LedgerKey(), stored.Unreadable)
+		return stored, h.Unreadable(stored.Unreadable)
 	}
-	text := next.Encode()
-	saved, err := client.SaveConfigMap(ctx, stored.ConfigMap, h.LedgerKey(), tree.Map{LedgerLabel: h.Set}, dataKey, text)
+	saved, err := client.SaveConfigMap(ctx, stored.ConfigMap, h.LedgerKey(), tree.Map{LedgerLabel: h.Set}, dataKey, next.Encode())
 	if err != nil {
 		return stored, err
 	}
-	return Stored{Ledger: next, ConfigMap: saved, text: text}, nil
+	return From(saved), nil
 }
 
-// Update loads, edits and saves, again and again while others write too.
-func (h Home) Update(ctx context.Context, client *kube.Client, edit func(*ledger.Ledger) error) error {
+// Update loads, edits and saves, again and again while others write too. An edit that changes
+// nothing costs no write.
+func (h Home) Update(ctx context.Context, client *kube.Client, edit func(*ledger.Ledger)) error {
 	backoff := retry.DefaultRetry
 	backoff.Steps, backoff.Jitter = 30, 2
 	return retry.OnError(backoff, IsRace, func() error {
@@ -128,8 +133,9 @@ func (h Home) Update(ctx context.Context, client *kube.Client, edit func(*ledger
 			return err
 		}
 		next := stored.Ledger
-		if err := edit(&next); err != nil || stored.Unreadable == nil && stored.Holds(next) {
-			return err
+		edit(&next)
+		if stored.Unreadable == nil && stored.text == next.Encode() {
+			return nil
 		}
 		_, err = h.Save(ctx, client, stored, next)
 		return err

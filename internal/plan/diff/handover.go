@@ -7,13 +7,13 @@ import (
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// Posture is how a handover holds a DaemonSet.
-type Posture int
+// Phase is how a handover holds a DaemonSet.
+type Phase int
 
-// The postures.
+// The phases.
 const (
 	// Normal is the DaemonSet as its owner wrote it.
-	Normal Posture = iota
+	Normal Phase = iota
 	// Parked keeps its pods, but any new pod waits for a scheduler that does not exist.
 	Parked
 	// Moving has its real template, and replaces a pod only when we delete it.
@@ -47,10 +47,10 @@ func (r handoverRecord) storeIn(daemonSet tree.Map) {
 }
 
 // InHandover reports whether a handover has changed the DaemonSet.
-func InHandover(live *object.Object) bool { return PostureOf(live) != Normal }
+func InHandover(live *object.Object) bool { return PhaseOf(live) != Normal }
 
-// PostureOf reads a live object's posture.
-func PostureOf(live *object.Object) Posture {
+// PhaseOf reads a live object's phase.
+func PhaseOf(live *object.Object) Phase {
 	switch {
 	case live.Kind != object.DaemonSet:
 		return Normal
@@ -63,24 +63,24 @@ func PostureOf(live *object.Object) Posture {
 }
 
 // ParkBody parks a DaemonSet that is yet to be created.
-func ParkBody(body tree.Map) { setPosture(body, recordOf(body), Parked) }
+func ParkBody(body tree.Map) { setPhase(body, recordOf(body), Parked) }
 
-// PosturePatch returns the merge patch that brings a live DaemonSet into a posture.
-func PosturePatch(live *object.Object, posture Posture) tree.Map {
+// PhasePatch returns the merge patch that brings a live DaemonSet into a phase.
+func PhasePatch(live *object.Object, phase Phase) tree.Map {
 	changed := live.Tree()
 	record := recordOf(live.Tree())
 	if InHandover(live) {
 		record = storedRecord(live)
 	}
-	setPosture(changed, record, posture)
+	setPhase(changed, record, phase)
 	return tree.MergePatch(live.Tree(), changed)
 }
 
-func setPosture(daemonSet tree.Map, record handoverRecord, posture Posture) {
+func setPhase(daemonSet tree.Map, record handoverRecord, phase Phase) {
 	record.storeIn(daemonSet)
 	tree.Set(daemonSet, tree.Map{"type": "OnDelete"}, strategyPath...)
 	tree.Set(daemonSet, record.SchedulerName, schedulerPath...)
-	switch posture {
+	switch phase {
 	case Parked:
 		tree.Set(daemonSet, object.ParkedScheduler, schedulerPath...)
 	case Normal:

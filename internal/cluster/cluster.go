@@ -1,0 +1,157 @@
+// Package cluster is the API server as the engine sees it. With its subpackages, it is all that
+// talks to the server. It decides nothing.
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+
+	"github.com/addonmanager/addon-manager/internal/cluster/execute"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/cluster/observe"
+	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+)
+
+// Cluster is one set's view of a cluster, and its hand in it. It is used by one goroutine.
+// engine.Cluster documents the methods.
+type Cluster struct {
+	*store.Records
+
+	client *kube.Client
+	clock  clock.PassiveClock
+	served *catalog.Catalog
+	view   *observe.View
+	facts  *observe.Facts
+}
+
+// New makes no request. changed is called when a watch sees something that may matter, and must not block.
+func New(client *kube.Client, address store.Address, now clock.PassiveClock, changed func(object.Key)) *Cluster {
+	c := &Cluster{Records: store.NewRecords(client, address, changed), client: client, clock: now, view: observe.NewView(client, now, changed)}
+	c.facts = observe.NewFacts(client, c.readContents, now, changed)
+	return c
+}
+
+// Watch keeps what has been read current, until ctx ends or Reset is called.
+func (c *Cluster) Watch(ctx context.Context) {
+	c.view.Objects.Watch(ctx)
+	c.facts.Pods.Watch(ctx)
+	c.Cache().Watch(ctx)
+}
+
+// Reset ends the watches, and forgets all that was read.
+func (c *Cluster) Reset() {
+	c.view.Reset()
+	c.facts.Reset()
+	c.Cache().Reset()
+	c.served = nil
+}
+
+// Served returns what the last discovery found, or nil.
+func (c *Cluster) Served() *catalog.Catalog { return c.served }
+
+// Discover asks which kinds are served.
+func (c *Cluster) Discover(ctx context.Context) error {
+	served, err := c.client.Discover(ctx)
+	if err == nil {
+		c.served = served
+	}
+	return err
+}
+
+// Observe returns the objects in a scope.
+func (c *Cluster) Observe(ctx context.Context, scope model.Scope) model.Snapshot {
+	return c.view.Read(ctx, c.served, scope)
+}
+
+// Fetch reads what these needs lack, and stops following any others.
+func (c *Cluster) Fetch(ctx context.Context, needs []model.Need) { c.facts.Fetch(ctx, needs) }
+
+// Facts returns the answers to the needs of the last Fetch, as they are now.
+func (c *Cluster) Facts(ctx context.Context) model.Facts { return c.facts.Known(ctx) }
+
+func (c *Cluster) readContents(ctx context.Context, containers []*object.Object) []model.Answer {
+	// A kind that came since the last discovery must be looked for too.
+	if err := c.Discover(ctx); err != nil {
+		return slices.Repeat([]model.Answer{observe.Failed(err)}, len(containers))
+	}
+	answers := make([]model.Answer, len(containers))
+	for i, container := range containers {
+		answers[i] = observe.Contents(ctx, c.client, c.served, container)
+	}
+	return answers
+}
+
+// Refresh reads afresh what some deletions rest on.
+func (c *Cluster) Refresh(ctx context.Context, actions []*model.Action) error {
+	grounds := sets.New[object.Key]()
+	for _, action := range actions {
+		grounds.Insert(action.Confirm...)
+		if object.IsContainer(action.Key.Kind) {
+			c.facts.ForgetContents()
+		}
+	}
+	var reads errgroup.Group
+	for key := range grounds {
+		if held := c.view.Objects.Get(key); held != nil {
+			resource, _ := c.served.Find(held.GVK())
+			reads.Go(func() error {
+				_, err := c.view.Objects.Refresh(ctx, resource, key)
+				return err
+			})
+		}
+	}
+	if err := reads.Wait(); err != nil {
+		return err
+	}
+	c.facts.Pods.Relist(ctx, func(q kube.Query) bool { return len(grounds) > 0 && q.Resource.Kind != object.Event })
+	return nil
+}
+
+func (c *Cluster) executor() execute.Executor {
+	return execute.Executor{Client: c.client, Catalog: c.served, Objects: c.view.Objects, Pods: c.facts.Pods}
+}
+
+// Execute carries out actions side by side.
+func (c *Cluster) Execute(ctx context.Context, actions []*model.Action) []model.Result {
+	results := c.executor().Run(ctx, actions)
+	for _, result := range results {
+		switch {
+		case !result.Wrote:
+		case result.Deletes():
+			c.facts.ForgetContents()
+		case result.Key.Kind == object.Namespace:
+			// It may be the ledger's own.
+			c.RetryLedger()
+		}
+	}
+	return results
+}
+
+// DryRun asks the server whether it would take an update.
+func (c *Cluster) DryRun(ctx context.Context, action *model.Action) model.Result {
+	return c.executor().DryRun(ctx, action)
+}
+
+// RecordEvents creates events, and returns an error if any could not be.
+func (c *Cluster) RecordEvents(ctx context.Context, events []store.Event) error {
+	uidOf := func(key object.Key) string {
+		if o := c.view.Objects.Get(key); o != nil {
+			return o.UID
+		}
+		return ""
+	}
+	return store.RecordEvents(ctx, c.client, c.Home(), uidOf, events...)
+}
+
+// CheckNoDaemon fails with lease.ErrHeld while a daemon holds the set's Lease.
+func (c *Cluster) CheckNoDaemon(ctx context.Context) error {
+	return lease.CheckFree(ctx, c.client, c.Home())
+}

@@ -1,0 +1,148 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
+
+	"github.com/addonmanager/addon-manager/internal/cluster/cache"
+	"github.com/addonmanager/addon-manager/internal/cluster/kube"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/backoff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+)
+
+// contentsLifetime is how long a kept Namespace or CRD goes without being looked into.
+const contentsLifetime = 3 * time.Minute
+
+// ContentsReader lists what a Namespace or a CRD holds.
+type ContentsReader func(ctx context.Context, containers []*object.Object) []model.Answer
+
+// Facts answers a plan's needs, and keeps the answers current for as long as plans have those needs.
+type Facts struct {
+	// Pods holds pods, and the ReplicaSets, nodes and events that explain them.
+	Pods *cache.Cache
+
+	clock        clock.PassiveClock
+	readContents ContentsReader
+	watched      map[model.NeedID][]kube.Query
+	contents     map[model.NeedID]*listing
+}
+
+// listing is an answer that no watch keeps current.
+type listing struct {
+	model.Answer
+	// retries is nil unless it failed.
+	retries wait.DelayFunc
+}
+
+// NewFacts reads nothing yet. changed is called when a watch sees something that may matter.
+func NewFacts(client cache.Client, readContents ContentsReader, now clock.PassiveClock, changed func(object.Key)) *Facts {
+	return &Facts{
+		Pods:  cache.New(client, cache.Options{Changed: changed, FactsOnly: true}),
+		clock: now, readContents: readContents, contents: map[model.NeedID]*listing{},
+	}
+}
+
+// Reset forgets every answer.
+func (f *Facts) Reset() {
+	f.Pods.Reset()
+	f.watched = nil
+	f.ForgetContents()
+}
+
+// ForgetContents makes the next Fetch list the contents of each container again.
+func (f *Facts) ForgetContents() { clear(f.contents) }
+
+// Fetch reads what these needs lack, and stops following any others.
+func (f *Facts) Fetch(ctx context.Context, needs []model.Need) {
+	f.watched = map[model.NeedID][]kube.Query{}
+	contents := map[model.NeedID]*listing{}
+	var unlisted []*object.Object
+	for _, need := range needs {
+		if need.Topic != model.Contents {
+			f.watched[need.ID()] = queriesFor(need)
+			continue
+		}
+		contents[need.ID()] = cmp.Or(f.contents[need.ID()], &listing{})
+		if f.expired(contents[need.ID()]) {
+			unlisted = append(unlisted, need.Of)
+		}
+	}
+	f.contents = contents
+	f.selectWatched(ctx)
+	if len(unlisted) == 0 {
+		return
+	}
+	for i, answer := range f.readContents(ctx, unlisted) {
+		f.contents[model.ContentsOf(unlisted[i]).ID()].set(answer, f.clock.Now())
+	}
+}
+
+func (f *Facts) expired(l *listing) bool { return !f.clock.Now().Before(l.RereadAt) }
+
+func (l *listing) set(answer model.Answer, now time.Time) {
+	l.Answer = answer
+	if !answer.Transient {
+		l.retries, l.RereadAt = nil, now.Add(contentsLifetime)
+		return
+	}
+	if l.retries == nil {
+		l.retries = backoff.Retries()
+	}
+	l.RereadAt = now.Add(l.retries())
+}
+
+func (f *Facts) selectWatched(ctx context.Context) map[kube.Query]error {
+	return f.Pods.Select(ctx, slices.Concat(slices.Collect(maps.Values(f.watched))...))
+}
+
+// Known returns the answers to the needs of the last Fetch, as they are now. It makes no request.
+func (f *Facts) Known(ctx context.Context) model.Facts {
+	failed := f.selectWatched(ctx)
+	known := model.Facts{Answers: map[model.NeedID]model.Answer{}, Pods: health.NewPodIndex(f.Pods.Objects())}
+	for id, queries := range f.watched {
+		var err error
+		for _, q := range queries {
+			// Minimal RBAC has no right to nodes. Every node then counts as alive, which is the safe side.
+			if q.Resource != catalog.Nodes || !apierrors.IsForbidden(failed[q]) {
+				err = cmp.Or(err, failed[q])
+			}
+		}
+		known.Answers[id] = Failed(err)
+	}
+	for id, l := range f.contents {
+		if !f.expired(l) {
+			known.Answers[id] = l.Answer
+		}
+	}
+	return known
+}
+
+// Failed returns the answer for a request's error, which may be nil.
+func Failed(err error) model.Answer {
+	return model.Answer{Err: kube.UnwrapURLError(err), Transient: err != nil && !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err)}
+}
+
+func queriesFor(need model.Need) []kube.Query {
+	w := need.Of
+	if need.Topic == model.Events {
+		return []kube.Query{{Resource: catalog.Events, Namespace: w.Namespace, Fields: "type=Warning"}}
+	}
+	queries := []kube.Query{{Resource: catalog.Pods, Namespace: w.Namespace, Labels: w.Workload.Selector}}
+	switch {
+	case w.Kind == object.Deployment:
+		queries = append(queries, kube.Query{Resource: catalog.ReplicaSets, Namespace: w.Namespace, Labels: w.Workload.Selector})
+	case w.Kind == object.DaemonSet && w.Health.Wanted > 0:
+		queries = append(queries, kube.Query{Resource: catalog.Nodes})
+	}
+	return queries
+}

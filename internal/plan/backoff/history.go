@@ -1,0 +1,159 @@
+// Package backoff decides when a write that failed, or that someone keeps undoing, is tried again.
+package backoff
+
+import (
+	"maps"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+const (
+	fightRepairs = 5
+	fightWindow  = time.Minute
+	longestPause = 10 * time.Minute
+	// forgetAfter outlasts every pause.
+	forgetAfter = 2 * longestPause
+)
+
+// Retries returns the delays after one failure, two failures and so on. With its jitter, the
+// longest stays under a minute.
+func Retries() wait.DelayFunc {
+	return wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: math.MaxInt, Cap: 40 * time.Second}.DelayFunc()
+}
+
+// History is what the writes of this process have shown. Planning only reads it. A nil History is empty.
+type History map[object.Key]*record
+
+// record is about one version of one manifest.
+type record struct {
+	digest   string
+	lastUsed time.Time
+
+	failure *Failure
+	// uid is the live object that the failure is about, or "" for none.
+	uid string
+	// retries is nil unless the last write failed.
+	retries wait.DelayFunc
+
+	reply Reply
+	// written is true once the manifest was applied, after which each write is a repair.
+	written bool
+	repairs []time.Time
+	// pause is how long the last fight was left alone.
+	pause time.Duration
+}
+
+// Failure is a write that is not made until RetryAt.
+type Failure struct {
+	Message string
+	RetryAt time.Time
+	// Transient is true when it may end with nobody's help.
+	Transient bool
+	// Immutable lists the fields that the server said cannot change.
+	Immutable []string
+}
+
+// Reply is what the server made of a manifest.
+type Reply struct {
+	// Fingerprint stands for the differences in it, which are the server's and so accepted.
+	Fingerprint string
+	At          time.Time
+}
+
+func digestOf(action *model.Action) string {
+	if action.Entry == nil {
+		return ""
+	}
+	return action.Entry.Digest
+}
+
+func uidOf(action *model.Action) string {
+	if action.Live == nil {
+		return ""
+	}
+	return action.Live.UID
+}
+
+func (h History) find(key object.Key, digest string) record {
+	if r := h[key]; r != nil && r.digest == digest {
+		return *r
+	}
+	return record{}
+}
+
+// LastFailure returns the failure of an action, or nil. It ends when the manifest or the live object is replaced.
+func (h History) LastFailure(action *model.Action) *Failure {
+	if r := h.find(action.Key, digestOf(action)); r.uid == uidOf(action) {
+		return r.failure
+	}
+	return nil
+}
+
+// Failed reports whether the last write of this manifest failed.
+func (h History) Failed(entry *manifest.Entry) bool {
+	return h.find(entry.Key, entry.Digest).failure != nil
+}
+
+// LastReply returns what the server made of this manifest.
+func (h History) LastReply(entry *manifest.Entry) Reply { return h.find(entry.Key, entry.Digest).reply }
+
+func (h History) use(action *model.Action, now time.Time) *record {
+	r := h[action.Key]
+	if r == nil || r.digest != digestOf(action) {
+		r = &record{digest: digestOf(action)}
+		h[action.Key] = r
+	}
+	r.lastUsed = now
+	return r
+}
+
+// Record enters the outcome of a write.
+func (h History) Record(result model.Result, now time.Time) {
+	r := h.use(result.Action, now)
+	if result.Err != nil {
+		if r.retries == nil {
+			r.retries = Retries()
+		}
+		const longestMessage = 2000
+		r.uid = uidOf(result.Action)
+		r.failure = &Failure{
+			Message: text.Shorten(result.Err.Error(), longestMessage), RetryAt: now.Add(r.retries()),
+			Transient: result.Transient, Immutable: result.Immutable,
+		}
+		return
+	}
+	r.failure, r.retries = nil, nil
+	if result.Wrote && result.Key.Kind == object.Namespace && !result.Deletes() {
+		h.RetryNow()
+	}
+	if result.Applied == nil {
+		return
+	}
+	r.reply = Reply{Fingerprint: result.Comparison.Fingerprint, At: now}
+	if result.Operation != model.Probe && (r.written || result.Verb == report.Repair) {
+		r.repairs = append(r.repairs[max(0, len(r.repairs)-fightRepairs+1):], now)
+	}
+	r.written = true
+}
+
+// RetryNow ends the wait of every failed write. A changed directory or a new Namespace may be what it lacked.
+func (h History) RetryNow() {
+	for _, r := range h {
+		if r.retries != nil {
+			r.failure.RetryAt = time.Time{}
+		}
+	}
+}
+
+// Expire forgets the objects that have not been written for a long time.
+func (h History) Expire(now time.Time) {
+	maps.DeleteFunc(h, func(_ object.Key, r *record) bool { return now.Sub(r.lastUsed) > forgetAfter })
+}

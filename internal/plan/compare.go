@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/backoff"
+	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// probeInterval is how often the server is asked about a field that it dropped.
+const probeInterval = 30 * time.Second
+
+const takenOver = "taken over from another installer"
+
+// compareManifests finds for each manifest what would bring its live object up to date.
+func compareManifests(w *model.World, history backoff.History, diffs *diff.Cache) model.Items {
+	count := len(w.Desired.Entries)
+	all := make([]model.Item, 0, count)
+	items := model.Items{All: make([]*model.Item, 0, count), Addons: make([]model.Addon, 0, len(w.Desired.Addons))}
+	// applied holds the items whose manifest was the last to be applied, and pairs their objects.
+	applied, pairs := make([]*model.Item, 0, count), make([]diff.Pair, 0, count)
+	scaled := autoscaleTargets(w.Live)
+	for _, addon := range w.Desired.Addons {
+		released := w.Released(addon.Name)
+		for _, entry := range addon.Entries {
+			intent := diff.Intent{Manifest: entry.Manifest, Set: w.Set, Autoscaled: scaled.Has(entry.Key) || mayBeAutoscaled(w, entry)}
+			it := model.Item{Entry: entry, Index: len(all), Live: w.Live[entry.Key]}
+			if !released {
+				it = compareVersion(w, history, it, intent)
+			}
+			all = append(all, it)
+			items.All = append(items.All, &all[it.Index])
+			if it.Managed && it.Change == nil {
+				applied, pairs = append(applied, &all[it.Index]), append(pairs, diff.Pair{Intent: intent, Live: it.Live})
+			}
+		}
+		items.Addons = append(items.Addons, model.Addon{Addon: addon, Items: items.All[len(all)-len(addon.Entries):]})
+	}
+	accepted := sets.New(w.Ledger.Accepted...)
+	for i, found := range diffs.Compare(pairs) {
+		*applied[i] = compareFields(*applied[i], pairs[i].Intent, found, accepted, history.LastReply(applied[i].Entry), w.Now)
+	}
+	return items
+}
+
+func autoscaleTargets(live map[object.Key]*object.Object) sets.Set[object.Key] {
+	targets := sets.New[object.Key]()
+	for key, o := range live {
+		if key.Kind == object.Autoscaler {
+			targets.Insert(o.Target)
+		}
+	}
+	return targets
+}
+
+func mayBeAutoscaled(w *model.World, entry *manifest.Entry) bool {
+	return entry.Workload != nil && entry.Workload.HasReplicas && w.UnreadKinds[object.Autoscaler] != nil
+}
+
+func failureOf(entry *manifest.Entry, message string) *model.Failure {
+	return &model.Failure{Problem: manifest.Problem{Origin: entry.From, Message: message}}
+}
+
+// compareVersion finds whether the cluster has this version of the manifest.
+func compareVersion(w *model.World, history backoff.History, it model.Item, intent diff.Intent) model.Item {
+	switch {
+	case it.Skipped != "":
+	case it.Unserved && awaitsDefinition(w, history, it.Entry):
+		it.Change, it.NewVersion = it.NewAction(model.Create, report.Create, intent, "it is missing; its CRD goes first"), true
+	case it.Fault != nil:
+		it.Blocked = &model.Failure{Problem: *it.Fault, Retried: it.Unserved}
+	case w.Unread[it.Key] != nil:
+		it.Blocked = failureOf(it.Entry, fmt.Sprintf("cannot read the live object: %v", w.Unread[it.Key]))
+		it.Blocked.Transient, it.Blocked.Retried = w.UnreadKinds[it.Kind] != nil, true
+	case it.Live != nil:
+		return compareExisting(w, it, intent)
+	default:
+		var hasRun bool
+		if hasRun, it.Blocked = jobHasRun(w, it.Entry); hasRun {
+			it.Current, it.JobDone = it.Blocked == nil, it.Blocked == nil
+		} else {
+			it.Change, it.NewVersion = it.NewAction(model.Create, report.Create, intent, "it is missing"), true
+		}
+	}
+	return it
+}
+
+// awaitsDefinition is true while the directory's own CRD for the kind is not yet in force.
+func awaitsDefinition(w *model.World, history backoff.History, entry *manifest.Entry) bool {
+	definition := w.Desired.Defined[entry.Kind]
+	if definition == nil || !definition.Usable() || history.Failed(definition) {
+		return false
+	}
+	if entry.Invalid != nil || !slices.Contains(definition.DefinesVersions, entry.Version) {
+		return false
+	}
+	live := w.Live[definition.Key]
+	return live == nil || !live.Health.Healthy && !live.Health.Failed || definition.Mode == object.Reconcile && live.AppliedDigest != definition.Digest
+}
+
+// compareExisting also decides whose the live object is.
+func compareExisting(w *model.World, it model.Item, intent diff.Intent) model.Item {
+	live := it.Live
+	owner := live.Set()
+	foreign := owner != w.Set && (owner != "" || w.Set != object.DefaultSet && !w.Adopt)
+	it.PausedObject = live.Paused() && !foreign
+	switch {
+	case live.Deleting:
+	case foreign && it.Kind == object.Namespace:
+		it.Current = true
+	case foreign && owner != "":
+		it.Blocked = failureOf(it.Entry, fmt.Sprintf("it belongs to the set %q, and is left alone; move it with: addon-manager release %s --set %s --to-set %s",
+			owner, text.ShellWord(live.Addon()), text.ShellWord(owner), w.Set))
+	case it.Mode == object.EnsureExists:
+		it.Current = true
+		if mode := live.Mode(); !foreign && !it.PausedObject && mode != object.EnsureExists && (owner != "" || mode == object.Reconcile) {
+			it.Change = it.NewAction(model.Relabel, report.Update, intent, "its mode is now EnsureExists")
+		}
+	case foreign:
+		it.Blocked = failureOf(it.Entry, fmt.Sprintf("it exists, and the set %q did not create it; pass --adopt to take it over", w.Set))
+	case it.PausedObject:
+		it.Current = live.AppliedDigest == it.Digest
+	case live.AppliedDigest == it.Digest:
+		it.Managed = true
+	default:
+		reason := "its manifest changed"
+		if owner == "" {
+			reason = takenOver
+		}
+		it.Change = it.NewAction(model.Apply, report.Update, intent, reason)
+		it.Managed, it.NewVersion = true, true
+	}
+	return it
+}
+
+// compareFields looks for drift in an object whose manifest was the last to be applied.
+func compareFields(it model.Item, intent diff.Intent, found diff.Comparison, accepted sets.Set[string], reply backoff.Reply, now time.Time) model.Item {
+	it.Current = found.Fingerprint == "" || accepted.Has(found.Fingerprint) || reply.Fingerprint == found.Fingerprint
+	if it.Current {
+		it.Fingerprint, it.Dropped = found.Fingerprint, found.Missing
+	}
+	switch {
+	case it.Live.Set() == "":
+		it.Change = it.NewAction(model.Apply, report.Update, intent, takenOver)
+	case !it.Current:
+		it.Change = it.NewAction(model.Apply, report.Repair, intent, "changed in the cluster: "+text.ListSome(found.Fields))
+		it.Change.Drift = found.Fields
+	case !intent.Marked(it.Live):
+		it.Change = it.NewAction(model.Apply, report.Update, intent, "it now comes from "+it.From.File)
+	case len(it.Dropped) == 0:
+	case now.Before(reply.At.Add(probeInterval)):
+		it.ProbeAt = reply.At.Add(probeInterval)
+	default:
+		it.Change = it.NewAction(model.Probe, report.Update, intent, "the server now takes "+text.ListSome(it.Dropped))
+	}
+	return it
+}

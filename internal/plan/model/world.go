@@ -1,0 +1,94 @@
+// Package model holds the values that the planner's steps take and return.
+package model
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/object"
+)
+
+// Settings are the user's options.
+type Settings struct {
+	Set    string
+	Adopt  bool
+	Serial bool
+
+	Prune          bool
+	PruneInherited bool
+	AllowEmpty     bool
+	Whitelist      []string
+	Grace          time.Duration
+	LimitPercent   int
+
+	// Explain asks for the pods of every unhealthy workload, not only of those that a decision needs.
+	Explain bool
+	// CommandFlags follow each command that the report suggests.
+	CommandFlags string
+}
+
+// World is the settings, the files and the cluster at one moment. No step changes it.
+type World struct {
+	Settings
+	Snapshot
+	Now     time.Time
+	Desired *manifest.Desired
+	// Whitelisted holds the kinds that Settings.Whitelist stands for on this server.
+	Whitelisted sets.Set[object.Kind]
+	Ledger      ledger.State
+	// Facts answers the needs of the previous plan.
+	Facts Facts
+}
+
+// Scope says where to look for a set's objects.
+type Scope struct {
+	Desired *manifest.Desired
+	// Selectors together find every object that the set may own.
+	Selectors []string
+	// Kinds and Namespaces add to those of the manifests.
+	Kinds      []object.Kind
+	Namespaces []string
+	// Unmarked lists the IDs of objects that no label finds.
+	Unmarked []string
+	// LookUpMissing asks for each object that no list found. A writer learns the same by trying to create it.
+	LookUpMissing bool
+}
+
+// Snapshot is what was found in a Scope.
+type Snapshot struct {
+	Live map[object.Key]*object.Object
+	// Unread says why a manifest's object could not be looked for. It is never taken for absent.
+	Unread map[object.Key]error
+	// UnreadKinds holds the kinds whose list failed, so that Live may be out of date.
+	UnreadKinds map[object.Kind]error
+	// DeletedJobs holds Jobs as they were when they went.
+	DeletedJobs map[object.Key]object.Deletion
+	// Warnings say what could not be looked at.
+	Warnings []string
+}
+
+// Paused reports whether a pause in the ledger covers an addon.
+func (w *World) Paused(addon string) bool {
+	_, paused := w.Ledger.PauseOf(addon)
+	return paused
+}
+
+// Released reports whether the set has given an addon up.
+func (w *World) Released(addon string) bool {
+	_, released := w.Ledger.Released[addon]
+	return released
+}
+
+// Earliest returns the earliest of some times. A zero time stands for never.
+func Earliest(times ...time.Time) time.Time {
+	var earliest time.Time
+	for _, at := range times {
+		if !at.IsZero() && (earliest.IsZero() || at.Before(earliest)) {
+			earliest = at
+		}
+	}
+	return earliest
+}

@@ -1,0 +1,105 @@
+package prune
+
+import (
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// Stale is a live object that the set owns and no manifest names.
+type Stale struct {
+	*object.Object
+	// Addon is the object's own or, if it is inherited, its first successor's.
+	Addon      string
+	Successors []*model.Item
+}
+
+// FindStale applies rule 2, that no manifest names the object, and rule 4, that the set owns it.
+func FindStale(w *model.World, items model.Items) []*Stale {
+	unnamed := len(w.Live)
+	for _, it := range items.All {
+		if it.Live != nil {
+			unnamed--
+		}
+	}
+	if unnamed == 0 {
+		return nil
+	}
+	owns := ownership(w)
+	index := sync.OnceValue(func() successorIndex { return indexSuccessors(w.Desired, items) })
+	var stale []*Stale
+	for key, o := range w.Live {
+		if w.Desired.Names(key) || !owns(o) {
+			continue
+		}
+		s := &Stale{Object: o, Addon: o.Addon(), Successors: index().of(o)}
+		if s.Addon == "" && len(s.Successors) > 0 {
+			s.Addon = s.Successors[0].From.Addon
+		}
+		stale = append(stale, s)
+	}
+	slices.SortFunc(stale, func(a, b *Stale) int { return a.Compare(b.Key) })
+	return stale
+}
+
+// ownership returns rule 4's test.
+func ownership(w *model.World) func(*object.Object) bool {
+	released := sets.New[string]()
+	for _, release := range w.Ledger.Released {
+		released.Insert(release.UIDs...)
+	}
+	return func(o *object.Object) bool {
+		switch {
+		case released.Has(o.UID):
+			return false
+		case o.Set() != "":
+			return o.Set() == w.Set && !w.Released(o.Addon())
+		}
+		return w.Set == object.DefaultSet && w.PruneInherited && Inheritable(o, w.Desired.Namespaces)
+	}
+}
+
+// Inheritable reports whether the default set may take an unmarked object for its own.
+// namespaces holds those that the directory uses.
+func Inheritable(o *object.Object, namespaces map[string]bool) bool {
+	// Marks that do not name the object were copied from its parent, with the mode label.
+	if o.LabelledSet() != "" || o.Annotations[object.ObjectMark] != "" || o.Mode() != object.Reconcile {
+		return false
+	}
+	if o.Namespace != "" && o.Namespace != "kube-system" && !namespaces[o.Namespace] {
+		return false
+	}
+	return slices.Contains(DefaultKinds, o.Kind) || o.AppliedToItself()
+}
+
+// inheritedSafely is the part of rule 4 for a directory that may have been named by mistake.
+func inheritedSafely(w *model.World, s *Stale) Hold {
+	if w.Ledger.Guarded && s.Set() == "" && len(s.Successors) == 0 {
+		return hold(report.CauseInherited, "it is inherited and has no successor; pass --set=default if this directory holds all of the cluster's addons")
+	}
+	return Hold{}
+}
+
+// Prunable is false for an object that stays whatever the files and its successors do.
+func Prunable(w *model.World, s *Stale) bool {
+	return !whitelisted(w, s).Holds() && !unprotected(w, s).Holds()
+}
+
+// Predecessors returns for each addon the stale workloads that its own succeed.
+func Predecessors(w *model.World, stale []*Stale) map[string][]*object.Object {
+	byAddon := map[string][]*object.Object{}
+	for _, s := range stale {
+		if !w.Whitelisted.Has(s.Kind) || !object.IsWorkload(s.Kind) || s.Deleting {
+			continue
+		}
+		for _, successor := range s.Successors {
+			byAddon[successor.From.Addon] = append(byAddon[successor.From.Addon], s.Object)
+		}
+	}
+	return byAddon
+}

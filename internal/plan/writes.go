@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"strings"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/backoff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
+	"github.com/addonmanager/addon-manager/internal/plan/rollout"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// writes says which manifests are applied now.
+type writes struct {
+	statuses  model.Statuses
+	fights    []*backoff.Fight
+	requeueAt time.Time
+}
+
+// decideWrites lets each change through, unless its addon must wait or it is backing off.
+func decideWrites(w *model.World, items model.Items, healths model.Healths, order rollout.Order, history backoff.History) writes {
+	result := writes{statuses: make(model.Statuses, len(items.All))}
+	for _, addon := range items.Addons {
+		turn := order.Turns[addon.Name]
+		for _, it := range addon.Items {
+			status := model.Status{Item: it, Health: healths.Of(it), Failure: it.Blocked, Waiting: turn.WaitsFor != ""}
+			var retryAt time.Time
+			if it.Change != nil && turn.Allows(it) {
+				failure := history.LastFailure(it.Change)
+				if fight := history.FindFight(it.Change, w.Now); fight != nil && (failure == nil || !w.Now.Before(failure.RetryAt)) {
+					failure, result.fights = &fight.Failure, append(result.fights, fight)
+				}
+				status.Write, status.Failure, retryAt = writeAfter(w, it, failure)
+			}
+			result.statuses[it.Index] = status
+			result.requeueAt = model.Earliest(result.requeueAt, retryAt, it.ProbeAt)
+		}
+	}
+	return result
+}
+
+// writeAfter returns what to do about a change whose last failure, if any, is given: a write,
+// or a failure and when to retry. A refused change of an immutable field may become a recreate.
+func writeAfter(w *model.World, it *model.Item, last *backoff.Failure) (*model.Action, *model.Failure, time.Time) {
+	if last == nil {
+		return it.Change, nil, time.Time{}
+	}
+	failure := failureOf(it.Entry, last.Message)
+	failure.Transient, failure.Retried = last.Transient, true
+	if len(last.Immutable) > 0 {
+		fields := strings.Join(last.Immutable, ", ")
+		obstacle := prune.RecreateObstacle(w, it.Entry, it.Live)
+		if obstacle == "" {
+			return it.NewAction(model.Recreate, report.Recreate, it.Change.Intent, fields+" cannot change in place"), nil, time.Time{}
+		}
+		failure.Message = fields + " is immutable; " + obstacle
+		failure.Transient = it.Kind == object.Job && !it.Live.Health.Finished
+	}
+	if !w.Now.Before(last.RetryAt) {
+		return it.Change, nil, time.Time{}
+	}
+	if it.UnknownField != nil && strings.Contains(failure.Message, "unknown field") {
+		// Ours has the line.
+		failure.Problem = *it.UnknownField
+	}
+	return nil, failure, last.RetryAt
+}
+
+func (ws writes) actions() []*model.Action {
+	var actions []*model.Action
+	for i := range ws.statuses {
+		if write := ws.statuses[i].Write; write != nil {
+			actions = append(actions, write)
+		}
+	}
+	return actions
+}
+
+// anyUnapplied is true while some manifest is on its way to being applied.
+func anyUnapplied(w *model.World, statuses model.Statuses) bool {
+	for i := range statuses {
+		s := &statuses[i]
+		if s.Failure != nil && s.Failure.Retried || !s.Current && inProgress(w, s) {
+			return true
+		}
+	}
+	return false
+}
+
+// inProgress is true for an item that does not work yet, and may come to with nobody's help.
+func inProgress(w *model.World, s *model.Status) bool {
+	if s.Skipped != "" || s.Failure != nil || s.Works() || s.PausedObject || w.Paused(s.From.Addon) || w.Released(s.From.Addon) {
+		return false
+	}
+	return s.Write != nil || s.Live != nil && !s.Health.Healthy
+}
+
+// delayed is an action that failed too recently to be tried again.
+type delayed struct {
+	*model.Action
+	failure *backoff.Failure
+}
+
+// applyBackoff holds back the deletions and handover steps that failed a moment ago. The writes of
+// manifests have been through decideWrites, since the prune rules must know of their failures.
+func applyBackoff(w *model.World, history backoff.History, actions []*model.Action) (ready []*model.Action, waiting []delayed) {
+	for _, action := range actions {
+		if failure := history.LastFailure(action); action.Entry == nil && failure != nil && w.Now.Before(failure.RetryAt) {
+			waiting = append(waiting, delayed{action, failure})
+		} else {
+			ready = append(ready, action)
+		}
+	}
+	return ready, waiting
+}
+
+func nextRetry(waiting []delayed) (at time.Time) {
+	for _, action := range waiting {
+		at = model.Earliest(at, action.failure.RetryAt)
+	}
+	return at
+}
