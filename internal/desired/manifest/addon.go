@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 
@@ -52,7 +54,7 @@ func (d *Desired) groupAddons(previous *Desired) {
 		slices.Sort(addon.After)
 		addon.After = slices.Compact(addon.After)
 	}
-	placed := map[string]bool{}
+	placed := sets.New[string]()
 	if controls := d.AddonByName[object.AdmissionAddon]; controls != nil {
 		d.place(controls, nil, placed)
 	}
@@ -76,7 +78,7 @@ func digestOf(addon *Addon, previous *Desired) string {
 }
 
 // place appends an addon after those that it names. trail holds the addons that wait for it.
-func (d *Desired) place(addon *Addon, trail []string, placed map[string]bool) {
+func (d *Desired) place(addon *Addon, trail []string, placed sets.Set[string]) {
 	if at := slices.Index(trail, addon.Name); at >= 0 {
 		cycle := strings.Join(slices.Concat(trail[at:], []string{addon.Name}), " → ")
 		for _, name := range trail[at:] {
@@ -85,7 +87,7 @@ func (d *Desired) place(addon *Addon, trail []string, placed map[string]bool) {
 		}
 		return
 	}
-	if placed[addon.Name] {
+	if placed.Has(addon.Name) {
 		return
 	}
 	for _, name := range addon.After {
@@ -95,6 +97,6 @@ func (d *Desired) place(addon *Addon, trail []string, placed map[string]bool) {
 			addon.Fault = &Problem{addon.afterFrom, fmt.Sprintf("%s names %q, which is no addon of this directory", object.AfterAnnotation, name)}
 		}
 	}
-	placed[addon.Name] = true
+	placed.Insert(addon.Name)
 	d.Addons = append(d.Addons, addon)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -48,13 +50,19 @@ type Desired struct {
 	Namespaces map[string]bool
 
 	// unserved holds the kind and name of the entries whose group and scope are not certain.
-	unserved     map[[2]string]bool
+	unserved     sets.Set[kindAndName]
 	hasConflicts bool
+}
+
+type kindAndName struct{ kind, name string }
+
+func kindAndNameOf(key object.Key) kindAndName {
+	return kindAndName{strings.ToLower(key.Kind.Kind), key.Name}
 }
 
 // Names reports whether any manifest may mean this object.
 func (d *Desired) Names(key object.Key) bool {
-	return d.ByKey[key] != nil || len(d.unserved) > 0 && d.unserved[[2]string{strings.ToLower(key.Kind.Kind), key.Name}]
+	return d.ByKey[key] != nil || len(d.unserved) > 0 && d.unserved.Has(kindAndNameOf(key))
 }
 
 // Binder binds a directory again and again, reusing the entries that have not changed.
@@ -77,7 +85,7 @@ func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
 	}
 	d := &Desired{
 		Directory: dir, ByKey: make(map[object.Key]*Entry, len(dir.Manifests)), Defined: map[object.Kind]*Entry{},
-		IncompleteFiles: map[string]string{}, Namespaces: map[string]bool{}, unserved: map[[2]string]bool{},
+		IncompleteFiles: map[string]string{}, Namespaces: map[string]bool{}, unserved: sets.New[kindAndName](),
 	}
 	for _, blank := range dir.Blank {
 		d.IncompleteFiles[blank.File] = "is blank"
@@ -121,14 +129,9 @@ func definedScopes(dir *Directory) map[object.Kind]bool {
 
 func (b *Binder) bind(m *Manifest, scopes map[object.Kind]bool) *Entry {
 	resource, served := b.catalog.Find(m.Written)
-	namespaced, known := resource.Namespaced, served
-	if other, found := b.catalog.Preferred(m.Kind); !known && found {
-		namespaced, known = other.Namespaced, true
-	}
-	if !known {
-		if namespaced, known = scopes[m.Kind]; !known {
-			namespaced = m.Namespace != ""
-		}
+	namespaced := resource.Namespaced
+	if !served {
+		namespaced = b.likelyNamespaced(m, scopes)
 	}
 	switch {
 	case !namespaced:
@@ -151,8 +154,20 @@ func (b *Binder) bind(m *Manifest, scopes map[object.Kind]bool) *Entry {
 	return e
 }
 
+// likelyNamespaced is for a manifest whose kind is not served in its version.
+func (b *Binder) likelyNamespaced(m *Manifest, scopes map[object.Kind]bool) bool {
+	if other, found := b.catalog.Preferred(m.Kind); found {
+		return other.Namespaced
+	}
+	if namespaced, defined := scopes[m.Kind]; defined {
+		return namespaced
+	}
+	return m.Namespace != ""
+}
+
 func (b *Binder) mode(m *Manifest) (mode object.Mode, skipped string) {
-	switch mode = m.Mode(); {
+	mode = m.Mode()
+	switch {
 	case mode == object.Reconcile || mode == object.EnsureExists:
 		return mode, ""
 	case mode != object.NoMode:
@@ -184,7 +199,7 @@ func (d *Desired) add(e *Entry) {
 	switch {
 	case e.Unserved:
 		d.IncompleteFiles[e.From.File] = fmt.Sprintf("holds a %s in %s, which the server does not serve", e.Written.Kind, e.Written.GroupVersion())
-		d.unserved[[2]string{strings.ToLower(e.Kind.Kind), e.Name}] = true
+		d.unserved.Insert(kindAndNameOf(e.Key))
 	case e.UnknownField != nil && strings.HasPrefix(e.UnknownField.Message, `unknown field "metadata.`):
 		// A misspelt "namespace" makes the manifest name another object.
 		d.IncompleteFiles[e.From.File] = "has an " + e.UnknownField.Message

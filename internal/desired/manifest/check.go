@@ -15,8 +15,8 @@ import (
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// fault never quotes a value, which may be a Secret's.
-type fault struct {
+// fieldError never quotes a value, which may be a Secret's.
+type fieldError struct {
 	path    []string
 	message string
 }
@@ -28,37 +28,37 @@ func isPlaceholder(text string) bool {
 }
 
 // checkIdentity finds what keeps a document from naming an object at all.
-func checkIdentity(fields tree.Map) *fault {
+func checkIdentity(fields tree.Map) *fieldError {
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 		value, name := tree.Get(fields, path...), tree.Dotted(path)
 		text, isText := value.(string)
 		switch {
 		case value != nil && !isText:
-			return &fault{path, name + " must be text: put it in quotes"}
+			return &fieldError{path, name + " must be text: put it in quotes"}
 		case text == "" && name == "metadata.name" && tree.String(fields, "metadata", "generateName") != "":
-			return &fault{path, "metadata.name is missing: a generated name cannot be kept equal to a manifest"}
+			return &fieldError{path, "metadata.name is missing: a generated name cannot be kept equal to a manifest"}
 		case text == "" && name != "metadata.namespace":
-			return &fault{path, name + " is missing"}
+			return &fieldError{path, name + " is missing"}
 		case isPlaceholder(text):
-			return &fault{path, name + " holds " + unrendered}
+			return &fieldError{path, name + " holds " + unrendered}
 		case name != "apiVersion" && (strings.ContainsAny(text, "/%") || text == "." || text == ".."):
-			return &fault{path, name + " may not hold / or %"}
+			return &fieldError{path, name + " may not hold / or %"}
 		}
 	}
 	if _, err := schema.ParseGroupVersion(tree.String(fields, "apiVersion")); err != nil {
-		return &fault{[]string{"apiVersion"}, "apiVersion must be VERSION or GROUP/VERSION"}
+		return &fieldError{[]string{"apiVersion"}, "apiVersion must be VERSION or GROUP/VERSION"}
 	}
 	return nil
 }
 
-// faults keeps one fault of each sort: the first by path, so that messages do not vary.
-type faults struct {
-	invalid, unknown *fault
+// fieldErrors keeps one error of each sort: the first by path, so that messages do not vary.
+type fieldErrors struct {
+	invalid, unknown *fieldError
 }
 
-func keep(slot **fault, path []string, format string) {
+func keep(slot **fieldError, path []string, format string) {
 	if *slot == nil || slices.Compare(path, (*slot).path) < 0 {
-		*slot = &fault{slices.Clone(path), fmt.Sprintf(format, tree.Dotted(path))}
+		*slot = &fieldError{slices.Clone(path), fmt.Sprintf(format, tree.Dotted(path))}
 	}
 }
 
@@ -67,14 +67,15 @@ var expected = map[shape.Form]string{
 	shape.Number: "a number, without quotes", shape.String: "text", shape.Bytes: "base64 text", shape.Quantity: "a quantity such as 100m or 64Mi",
 }
 
-func (f *faults) check(value tree.Value, s shape.Shape, path []string) {
+func (f *fieldErrors) check(value tree.Value, s shape.Shape, path []string) {
 	if value == nil || s.Form == shape.Unknown || len(path) == 1 && path[0] == "status" {
 		return
 	}
 	var fits bool
 	switch node := value.(type) {
 	case tree.Map:
-		if fits = s.Form == shape.Struct || s.Form == shape.Map; fits {
+		fits = s.Form == shape.Struct || s.Form == shape.Map
+		if fits {
 			for name, child := range node {
 				field, known := s.Field(name)
 				if !known {
@@ -84,13 +85,15 @@ func (f *faults) check(value tree.Value, s shape.Shape, path []string) {
 			}
 		}
 	case tree.List:
-		if fits = s.Form == shape.List; fits {
+		fits = s.Form == shape.List
+		if fits {
 			for i, child := range node {
 				f.check(child, s.Element(), append(path, strconv.Itoa(i)))
 			}
 		}
 	case string:
-		if fits = textFits(node, s, path); (!fits || neverFreeText(path)) && isPlaceholder(node) {
+		fits = textFits(node, s, path)
+		if (!fits || neverFreeText(path)) && isPlaceholder(node) {
 			keep(&f.invalid, path, "%s holds "+unrendered)
 			return
 		}

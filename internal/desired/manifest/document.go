@@ -17,7 +17,7 @@ import (
 )
 
 // parseText returns all of a file's manifests, or the first thing that is wrong with it.
-func parseText(text []byte, from Origin) ([]*Manifest, *lineError) {
+func parseText(text []byte, from Origin) ([]*Manifest, *LineError) {
 	chunks, decode, err := split(text, from.File)
 	if err != nil {
 		return nil, err
@@ -25,7 +25,7 @@ func parseText(text []byte, from Origin) ([]*Manifest, *lineError) {
 	var manifests []*Manifest
 	for _, c := range chunks {
 		if estimateValues(c.text) > maxDocumentValues {
-			return nil, errorAt(c.line, "a document with more than %d values: split it", maxDocumentValues)
+			return nil, overLimit(c.line, tooManyValues)
 		}
 		value, err := decode(c)
 		if err != nil {
@@ -43,7 +43,7 @@ func parseText(text []byte, from Origin) ([]*Manifest, *lineError) {
 }
 
 // split goes by the content as kubectl does, since JSON is often saved as .yaml.
-func split(text []byte, file string) ([]chunk, func(chunk) (tree.Value, *lineError), *lineError) {
+func split(text []byte, file string) ([]chunk, func(chunk) (tree.Value, *LineError), *LineError) {
 	if trimmed := bytes.TrimSpace(text); len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[') {
 		chunks, err := splitJSON(text)
 		if err == nil || strings.EqualFold(path.Ext(file), ".json") {
@@ -72,7 +72,7 @@ func kindOf(document tree.Map) schema.GroupVersionKind {
 }
 
 // collect appends the manifest at a path, or the items of the List there.
-func (d document) collect(manifests []*Manifest, value tree.Value, at []string) ([]*Manifest, *lineError) {
+func (d document) collect(manifests []*Manifest, value tree.Value, at []string) ([]*Manifest, *LineError) {
 	fields, isMap := value.(tree.Map)
 	if value == nil || isMap && len(fields) == 0 {
 		return manifests, nil
@@ -94,7 +94,7 @@ func (d document) collect(manifests []*Manifest, value tree.Value, at []string) 
 		if typed, isMap := item.(tree.Map); isMap && typed["kind"] == nil && typed["apiVersion"] == nil {
 			typed["apiVersion"], typed["kind"] = fields["apiVersion"], strings.TrimSuffix(kind, "List")
 		}
-		var err *lineError
+		var err *LineError
 		if manifests, err = d.collect(manifests, item, slices.Concat(at, []string{"items", strconv.Itoa(i)})); err != nil {
 			return nil, err
 		}
@@ -102,26 +102,26 @@ func (d document) collect(manifests []*Manifest, value tree.Value, at []string) 
 	return manifests, nil
 }
 
-func (d document) manifest(fields tree.Map, at []string) (*Manifest, *lineError) {
-	if fault := checkIdentity(fields); fault != nil {
-		return nil, errorAt(d.line(slices.Concat(at, fault.path)), "%s", fault.message)
+func (d document) manifest(fields tree.Map, at []string) (*Manifest, *LineError) {
+	if invalid := checkIdentity(fields); invalid != nil {
+		return nil, errorAt(d.line(slices.Concat(at, invalid.path)), "%s", invalid.message)
 	}
 	from := d.from
 	from.Line = d.line(at)
-	locate := func(f *fault) *Problem {
+	locate := func(f *fieldError) *Problem {
 		if f == nil {
 			return nil
 		}
 		return &Problem{Origin{from.Addon, from.File, d.line(slices.Concat(at, f.path))}, f.message}
 	}
-	var found faults
+	var found fieldErrors
 	found.check(fields, shape.Of(kindOf(fields)), make([]string, 0, 16))
 	if found.invalid != nil {
 		keepOnlyIdentity(fields)
 	}
 	m, err := newManifest(fields, from)
 	if err != nil {
-		return nil, &lineError{from.Line, fmt.Sprint(err)}
+		return nil, errorAt(from.Line, "%v", err)
 	}
 	m.Invalid, m.UnknownField = locate(found.invalid), locate(found.unknown)
 	return m, nil

@@ -12,7 +12,7 @@ import (
 )
 
 // splitJSON cuts a stream of JSON values apart.
-func splitJSON(text []byte) ([]chunk, *lineError) {
+func splitJSON(text []byte) ([]chunk, *LineError) {
 	var chunks []chunk
 	stream := json.NewDecoder(bytes.NewReader(text))
 	for line, counted := 1, 0; ; {
@@ -33,7 +33,7 @@ func splitJSON(text []byte) ([]chunk, *lineError) {
 
 // explainJSON parses the broken value by itself, since only then is the offset exact.
 // The parser's own message quotes a character, which may be a Secret's.
-func explainJSON(text []byte, start int) *lineError {
+func explainJSON(text []byte, start int) *LineError {
 	var syntax *json.SyntaxError
 	if !errors.As(json.Unmarshal(text[start:], new(json.RawMessage)), &syntax) {
 		return errorAt(lineOf(text, start), "not valid JSON")
@@ -41,7 +41,7 @@ func explainJSON(text []byte, start int) *lineError {
 	at := max(0, start+int(syntax.Offset)-1)
 	switch rest := text[max(0, at-1):]; {
 	case bytes.Contains([]byte(syntax.Error()), []byte("exceeded max depth")):
-		return errorAt(lineOf(text, at), "%s", tooDeep)
+		return overLimit(lineOf(text, at), tooDeep)
 	case bytes.HasPrefix(rest, []byte("{{")):
 		return errorAt(lineOf(text, at), "%s: {{ … }}", unrendered)
 	case bytes.HasPrefix(text[at:], []byte("//")):
@@ -54,7 +54,7 @@ func explainJSON(text []byte, start int) *lineError {
 	return errorAt(lineOf(text, at), "not valid JSON: an unexpected character in column %d", at-bytes.LastIndexByte(text[:at], '\n'))
 }
 
-func decodeJSON(c chunk) (tree.Value, *lineError) {
+func decodeJSON(c chunk) (tree.Value, *LineError) {
 	var value tree.Value
 	duplicates, err := strictjson.UnmarshalStrict(c.text, &value, strictjson.DisallowDuplicateFields)
 	switch {
@@ -63,11 +63,11 @@ func decodeJSON(c chunk) (tree.Value, *lineError) {
 	case len(duplicates) > 0:
 		// Only the YAML parser knows the line, and JSON is YAML.
 		if _, located := new(yamlDecoder).decode(c); located != nil {
-			return nil, errorAt(located.line, "%v", duplicates[0])
+			return nil, errorAt(located.Line, "%v", duplicates[0])
 		}
 		return nil, errorAt(c.line, "%v", duplicates[0])
 	case deeperThan(value, maxDepth):
-		return nil, errorAt(c.line, "%s", tooDeep)
+		return nil, overLimit(c.line, tooDeep)
 	}
 	return value, nil
 }

@@ -21,7 +21,7 @@ var (
 )
 
 // explainSyntax never quotes the text, which may be a Secret's.
-func explainSyntax(c chunk, err error) *lineError {
+func explainSyntax(c chunk, err error) *LineError {
 	message, line := err.Error(), 1
 	if match := syntaxError.FindStringSubmatch(message); match != nil {
 		message = message[len(match[0]):]
@@ -45,7 +45,7 @@ func explainSyntax(c chunk, err error) *lineError {
 		line = lineOf(c.text, max(0, bytes.Index(c.text, []byte("*"+anchor[1]))))
 		message = "an alias (*) with no anchor: put a value that starts with * in quotes"
 	case strings.Contains(message, "exceeded max depth"):
-		message = tooDeep
+		return overLimit(c.line+line-1, tooDeep)
 	case strings.Contains(message, "control characters"):
 		near(controlByte, len(c.text))
 	case strings.Contains(message, "tab character") && near(tabIndent, len(c.text)) || near(tabIndent, 1):
@@ -59,7 +59,7 @@ func explainSyntax(c chunk, err error) *lineError {
 	case near(templateMark, 1):
 		message = unrendered + ": {{ … }}"
 	}
-	return &lineError{line: c.line + line - 1, message: message}
+	return &LineError{Line: c.line + line - 1, Message: message}
 }
 
 // lineAt finds the line of a path in the chunk, or of as much of the path as exists.
@@ -78,9 +78,10 @@ func lineAt(c chunk, root *yaml.Node, path []string) int {
 				next, line = node.Content[i+1], node.Content[i].Line
 			}
 		}
-		if node = next; node == nil {
+		if next == nil {
 			break
 		}
+		node = next
 	}
 	return c.line + max(line, 1) - 1
 }

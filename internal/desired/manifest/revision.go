@@ -2,30 +2,21 @@ package manifest
 
 import (
 	"errors"
-	"io/fs"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/blang/semver/v4"
 )
 
-const revisionFile = ".revision"
-
 // Revision orders the versions of a directory: an integer, a semantic version, or "" for none.
 type Revision string
 
-// ReadRevision returns "" for a directory that has none.
-func ReadRevision(root string) (Revision, error) {
-	data, err := readFile(filepath.Join(root, revisionFile))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return "", nil
-	}
+// ParseRevision takes the content of a revision file.
+func ParseRevision(data []byte) (Revision, error) {
+	text, err := ToText(data)
 	if err != nil {
-		return "", errors.New(reason(err))
+		return "", errors.New(err.Message)
 	}
-	text, _ := toText(data)
 	revision := Revision(strings.TrimSpace(string(text)))
 	if _, valid := revision.version(); !valid {
 		return "", errors.New("must hold an integer or a semantic version, such as 42 or 1.4.0")

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/sets"
 	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -25,7 +27,30 @@ type yamlDecoder struct {
 	inAlias    int
 }
 
-func parseNode(c chunk) (*yaml.Node, *lineError) {
+// YAMLDocument is one document of a YAML text, which need not be a manifest.
+type YAMLDocument struct {
+	Value tree.Value
+	Text  []byte
+}
+
+// YAMLDocuments decodes a text within the parser's limits. It ends after the first error.
+func YAMLDocuments(text []byte) iter.Seq2[YAMLDocument, *LineError] {
+	return func(yield func(YAMLDocument, *LineError) bool) {
+		decoder := new(yamlDecoder)
+		for _, c := range splitYAML(text) {
+			if estimateValues(c.text) > maxDocumentValues {
+				yield(YAMLDocument{}, overLimit(c.line, tooManyValues))
+				return
+			}
+			value, err := decoder.decode(c)
+			if !yield(YAMLDocument{value, c.text}, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func parseNode(c chunk) (*yaml.Node, *LineError) {
 	var root, extra yaml.Node
 	parser := yaml.NewDecoder(bytes.NewReader(c.text))
 	err := parser.Decode(&root)
@@ -44,7 +69,7 @@ func parseNode(c chunk) (*yaml.Node, *lineError) {
 	return root.Content[0], nil
 }
 
-func (d *yamlDecoder) decode(c chunk) (tree.Value, *lineError) {
+func (d *yamlDecoder) decode(c chunk) (tree.Value, *LineError) {
 	root, err := parseNode(c)
 	if err != nil {
 		return nil, err
@@ -53,18 +78,21 @@ func (d *yamlDecoder) decode(c chunk) (tree.Value, *lineError) {
 	return d.value(root, 0)
 }
 
-func (d *yamlDecoder) errorAt(node *yaml.Node, message string) *lineError {
-	return &lineError{line: d.chunk.line + node.Line - 1, message: message}
+func (d *yamlDecoder) line(node *yaml.Node) int { return d.chunk.line + node.Line - 1 }
+
+func (d *yamlDecoder) errorAt(node *yaml.Node, message string) *LineError {
+	return &LineError{Line: d.line(node), Message: message}
 }
 
-func (d *yamlDecoder) value(node *yaml.Node, depth int) (tree.Value, *lineError) {
+func (d *yamlDecoder) value(node *yaml.Node, depth int) (tree.Value, *LineError) {
 	if depth > maxDepth {
-		return nil, d.errorAt(node, tooDeep)
+		return nil, overLimit(d.line(node), tooDeep)
 	}
 	if d.inAlias > 0 {
 		const nodeCost = 32
-		if d.aliasBytes += nodeCost + len(node.Value); d.aliasBytes > maxAliasBytes {
-			return nil, d.errorAt(node, fmt.Sprintf("its aliases expand to more than %d MiB", maxAliasBytes>>20))
+		d.aliasBytes += nodeCost + len(node.Value)
+		if d.aliasBytes > maxAliasBytes {
+			return nil, overLimit(d.line(node), tooManyAliases)
 		}
 	}
 	switch node.Kind {
@@ -77,7 +105,7 @@ func (d *yamlDecoder) value(node *yaml.Node, depth int) (tree.Value, *lineError)
 	case yaml.SequenceNode:
 		list := make(tree.List, len(node.Content))
 		for i, item := range node.Content {
-			var err *lineError
+			var err *LineError
 			if list[i], err = d.value(item, depth+1); err != nil {
 				return nil, err
 			}
@@ -88,11 +116,9 @@ func (d *yamlDecoder) value(node *yaml.Node, depth int) (tree.Value, *lineError)
 	}
 }
 
-var tooDeep = fmt.Sprintf("nested more than %d levels deep", maxDepth)
-
-func (d *yamlDecoder) mapping(node *yaml.Node, depth int) (tree.Value, *lineError) {
+func (d *yamlDecoder) mapping(node *yaml.Node, depth int) (tree.Value, *LineError) {
 	result := make(tree.Map, len(node.Content)/2)
-	var merged map[string]bool
+	var merged sets.Set[string]
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		keyNode := node.Content[i]
 		value, err := d.value(node.Content[i+1], depth+1)
@@ -101,7 +127,7 @@ func (d *yamlDecoder) mapping(node *yaml.Node, depth int) (tree.Value, *lineErro
 		}
 		if keyNode.Tag == "!!merge" {
 			if merged == nil {
-				merged = map[string]bool{}
+				merged = sets.New[string]()
 			}
 			if !mergeInto(result, value, merged) {
 				return nil, d.errorAt(keyNode, "<< takes a map or a list of maps")
@@ -112,17 +138,17 @@ func (d *yamlDecoder) mapping(node *yaml.Node, depth int) (tree.Value, *lineErro
 		if err != nil {
 			return nil, err
 		}
-		if _, taken := result[key]; taken && !merged[key] {
+		if _, taken := result[key]; taken && !merged.Has(key) {
 			return nil, d.errorAt(keyNode, fmt.Sprintf("duplicate key %q (is a --- missing?)", key))
 		}
-		delete(merged, key)
+		merged.Delete(key)
 		result[key] = value
 	}
 	return result, nil
 }
 
 // mergeInto does as kubectl does: a merge overrides the keys written before it.
-func mergeInto(result tree.Map, value tree.Value, merged map[string]bool) bool {
+func mergeInto(result tree.Map, value tree.Value, merged sets.Set[string]) bool {
 	sources, isList := value.(tree.List)
 	if !isList {
 		sources = tree.List{value}
@@ -133,13 +159,14 @@ func mergeInto(result tree.Map, value tree.Value, merged map[string]bool) bool {
 			return false
 		}
 		for key, child := range source {
-			result[key], merged[key] = child, true
+			result[key] = child
+			merged.Insert(key)
 		}
 	}
 	return true
 }
 
-func (d *yamlDecoder) key(node *yaml.Node, depth int) (string, *lineError) {
+func (d *yamlDecoder) key(node *yaml.Node, depth int) (string, *LineError) {
 	if node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 {
 		return "", d.errorAt(node, unrendered+": {{ … }}")
 	}
@@ -168,7 +195,7 @@ func init() {
 	}
 }
 
-func (d *yamlDecoder) scalar(node *yaml.Node) (tree.Value, *lineError) {
+func (d *yamlDecoder) scalar(node *yaml.Node) (tree.Value, *LineError) {
 	text := node.Value
 	switch {
 	case node.Style&yaml.TaggedStyle != 0:

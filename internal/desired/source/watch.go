@@ -1,4 +1,3 @@
-// Package source tells when a directory of manifests may have changed.
 package source
 
 import (
@@ -13,13 +12,14 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
 	// quiet is how long the files must be still. A save is several events.
 	quiet = 20 * time.Millisecond
-	// patience ends the wait for quiet when the files never are.
-	patience = time.Second
+	// maxDelay ends the wait for quiet when the files never are.
+	maxDelay = time.Second
 	// pollInterval stands in for events when the kernel has no watches to give.
 	pollInterval = 2 * time.Second
 )
@@ -37,7 +37,7 @@ type Watcher struct {
 
 	mu sync.Mutex
 	// folders are watched for any event, and entries only for events on themselves.
-	folders, entries map[string]bool
+	folders, entries sets.Set[string]
 	// watched identifies what each watch is on, since a path may come to mean another folder.
 	watched map[string]fs.FileInfo
 	polling bool
@@ -71,25 +71,21 @@ func (w *Watcher) Follow(folders []string) (added bool) {
 	if w.events == nil {
 		return false
 	}
-	whole, entries, wanted := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, folder := range folders {
-		whole[folder], wanted[folder] = true, true
-	}
+	entries, wanted := sets.New[string](), sets.New(folders...)
 	for _, root := range w.roots {
 		for _, entry := range wayTo(root, 0) {
-			entries[entry], wanted[filepath.Dir(entry)] = true, true
+			entries.Insert(entry)
+			wanted.Insert(filepath.Dir(entry))
 		}
 	}
 	w.mu.Lock()
-	w.folders, w.entries = whole, entries
+	w.folders, w.entries = sets.New(folders...), entries
 	w.mu.Unlock()
 
-	active := map[string]bool{}
-	for _, path := range w.events.WatchList() {
-		active[path] = true
-	}
+	active := sets.New(w.events.WatchList()...)
 	for path, known := range w.watched {
-		if now, err := os.Stat(path); !wanted[path] || !active[path] || err != nil || !os.SameFile(known, now) {
+		now, err := os.Stat(path)
+		if !wanted.Has(path) || !active.Has(path) || err != nil || !os.SameFile(known, now) {
 			_ = w.events.Remove(path)
 			delete(w.watched, path)
 		}
@@ -118,7 +114,6 @@ func (w *Watcher) Follow(folders []string) (added bool) {
 // wayTo returns, with their parents resolved, the entries whose change can make a path lead
 // elsewhere: each link on the way, and the last entry that exists or the first that does not.
 func wayTo(path string, hops int) []string {
-	const maxHops = 40
 	var entries []string
 	at := string(filepath.Separator)
 	steps := strings.Split(strings.Trim(path, at), at)
@@ -130,7 +125,7 @@ func wayTo(path string, hops int) []string {
 		}
 		if info.Mode()&fs.ModeSymlink != 0 {
 			target, err := os.Readlink(entry)
-			if err != nil || hops > maxHops {
+			if err != nil || hops > maxLinks {
 				return append(entries, entry)
 			}
 			if !filepath.IsAbs(target) {
@@ -139,8 +134,9 @@ func wayTo(path string, hops int) []string {
 			rest := filepath.Join(slices.Concat([]string{target}, steps[i+1:])...)
 			return slices.Concat(entries, []string{entry}, wayTo(rest, hops+1))
 		}
+		at = entry
 		// The parent too may be replaced as a whole.
-		if at = entry; i >= len(steps)-2 {
+		if i >= len(steps)-2 {
 			entries = append(entries, entry)
 		}
 	}
@@ -151,13 +147,13 @@ func (w *Watcher) concerns(event fsnotify.Event) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	name := filepath.Clean(event.Name)
-	if w.entries[name] || w.folders[name] {
+	if w.entries.Has(name) || w.folders.Has(name) {
 		return true
 	}
 	// A log or an editor's swap file beside the manifests is written all the time.
 	extension := filepath.Ext(name)
 	noise := event.Op == fsnotify.Write && (extension == ".log" || extension == ".swp")
-	return w.folders[filepath.Dir(name)] && !noise
+	return w.folders.Has(filepath.Dir(name)) && !noise
 }
 
 func (w *Watcher) debounce(events <-chan fsnotify.Event, failures <-chan error) {
@@ -181,7 +177,7 @@ func (w *Watcher) debounce(events <-chan fsnotify.Event, failures <-chan error) 
 		if due == nil {
 			first = time.Now()
 		}
-		due = time.After(min(quiet, patience-time.Since(first)))
+		due = time.After(min(quiet, maxDelay-time.Since(first)))
 	}
 }
 

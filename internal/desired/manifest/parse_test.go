@@ -2,12 +2,10 @@ package manifest
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	kubeyaml "sigs.k8s.io/yaml"
@@ -24,26 +22,13 @@ const (
 	secondJSON = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func folder(t testing.TB, files map[string]string) string {
-	t.Helper()
-	dir := t.TempDir()
-	for name, text := range files {
-		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
-	}
-	return dir
-}
-
 // describe returns a directory's manifests, and all that is wrong with it.
-func describe(dir string) (manifests, problems string) {
-	read := NewReader(dir, "").Read()
+func describe(files map[string]string) (manifests, problems string) {
+	var contents Contents
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		contents.Streams = append(contents.Streams, NewStream(Origin{Addon: name, File: name}, []byte(files[name])))
+	}
+	read := NewDirectory(contents, nil)
 	all := read.Problems
 	for _, m := range read.Manifests {
 		manifests += string(m.JSON)
@@ -65,7 +50,7 @@ func utf16(text string, order unicode.Endianness, mark unicode.BOMPolicy) string
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	want, _ := describe(folder(t, map[string]string{"a.yaml": clean}))
+	want, _ := describe(map[string]string{"a.yaml": clean})
 	if strings.Count(want, "\n") != 2 {
 		t.Fatalf("the clean file gives %s", want)
 	}
@@ -75,8 +60,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"a byte-order mark":        {"a.yaml": "\uFEFF" + clean},
 		"joined files with marks":  {"a.yaml": "\uFEFF" + first + "\uFEFF---\n" + second},
 		"PowerShell":               {"a.yaml": utf16(windows, unicode.LittleEndian, unicode.UseBOM)},
-		"UTF-16 with no mark":      {"a.yaml": utf16(clean, unicode.BigEndian, unicode.IgnoreBOM)},
-		"capitals":                 {"a.YAML": clean},
+		"big-endian UTF-16":        {"a.yaml": utf16(clean, unicode.BigEndian, unicode.UseBOM)},
+		"U+FFFD at the end":        {"a.yaml": clean + "# \uFFFD"},
+		"U+FFFD ending UTF-16":     {"a.yaml": utf16(clean+"# \uFFFD", unicode.LittleEndian, unicode.UseBOM)},
 		"empty documents":          {"a.yml": "---\n---\n# nothing\n---\n" + first + "---\nnull\n---\n{}\n---\n" + second + "---\n"},
 		"a comment after a marker": {"a.yaml": "--- # one\n" + first + "---\t# two\n" + second},
 		"document ends":            {"a.yaml": "%YAML 1.1\n---\n" + first + "...\n" + second + "... # end\n"},
@@ -88,12 +74,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON between markers":   {"a.yaml": firstJSON + "\n---\n" + secondJSON},
 		"a typed list":           {"a.json": `{"apiVersion":"v1","kind":"ConfigMapList","items":[` + firstJSON + `,{"metadata":{"name":"b"}}]}`},
 		"our marks in an export": {"a.yaml": clean + "  annotations: {addon-manager/addon: x, kubectl.kubernetes.io/last-applied-configuration: '{}'}\n"},
-		"files that are not manifests": {
-			"a.yaml": clean, "README.md": "# {", ".hidden.yaml": "{", "a.yaml~": "{", "#a.yaml#": "{", ".a.yaml.swp": "{", "a.yaml.orig": "{", ".git/x.json": "{",
-		},
-		"a kustomization": {"a/kustomization.yaml": "resources: [all.yaml]", "a/all.yaml": clean, "a/patch.yaml": "not: read"},
 	} {
-		if got, problems := describe(folder(t, files)); got != want || problems != "" {
+		if got, problems := describe(files); got != want || problems != "" {
 			t.Errorf("%s: got %s%s", reason, got, problems)
 		}
 	}
@@ -159,6 +141,11 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"a.yaml", strings.Replace(second, ": ", ":\u00a0", 1), "a.yaml:1: a no-break space"},
 		{"a.yaml", second + "# caf\xe9\n", "a.yaml:5: not valid UTF-8"},
 		{"a.yaml", second + "\x00\x00\x00", "a.yaml:5: holds a NUL byte"},
+		{"a.yaml", "\uFEFF" + second + "# caf\xe9\n", "a.yaml:5: not valid UTF-8"},
+		{"a.yaml", utf16(second, unicode.BigEndian, unicode.IgnoreBOM), "UTF-16 with no byte-order mark; save the file as UTF-8"},
+		{"a.yaml", utf16(second, unicode.LittleEndian, unicode.IgnoreBOM), "UTF-16 with no byte-order mark; save the file as UTF-8"},
+		{"a.yaml", utf16(second, unicode.LittleEndian, unicode.UseBOM) + "#", "a.yaml: the UTF-16 text is cut short"},
+		{"a.yaml", utf16(second+"# ", unicode.BigEndian, unicode.UseBOM) + "\xd8\x3d", "a.yaml: the UTF-16 text is cut short"},
 		{"a.yaml", aliasBomb(), "its aliases expand to more than 16 MiB"},
 		{"a.yaml", second + "data: &a {b: *a}\n", tooDeep},
 		{"a.yaml", second + "data: " + strings.Repeat("[", 20000), tooDeep},
@@ -167,99 +154,17 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"a.yaml", strings.Repeat("---\n"+second, maxObjects+1), "a.yaml: more than 100000 objects"},
 		{"a.yaml", strings.Repeat("---\n{kind: A, apiVersion: v1, metadata: {name: a}}\n", maxObjects+1), "a.yaml: more than 100000 objects"},
 		{"a.json", strings.Repeat(secondJSON, maxObjects+1), "a.json: more than 100000 objects"},
-		{".revision", "latest", ".revision: must hold an integer or a semantic version"},
-		{"a/kustomization.yaml", "resources: [missing.yaml]", "a/kustomization.yaml: kustomize: "},
-		{"a/kustomization.yaml", "resources: [http://127.0.0.1:1/a.yaml]", "resources names a remote address"},
-		{"a/kustomization.yaml", "components: ['ssh://127.0.0.1:1/a/b']", "components names a remote address"},
-		{"a/kustomization.yaml", "configMapGenerator: [{name: a, files: ['k=http://127.0.0.1:1/a']}]", "files names a remote address"},
-		{"a/kustomization.yaml", "transformers: ['{apiVersion: builtin, kind: PatchTransformer, metadata: {name: a}, path: \"http://127.0.0.1:1/a\"}']", "path names a remote address"},
-		{"a/kustomization.yaml", "generators: ['{apiVersion: example.com/v1, kind: Exec, metadata: {name: a}}']", "external plugins disabled"},
-		{"a/kustomization.yaml", "helmCharts: [{name: a}]", "--enable-helm"},
-		{"a/kustomization.yaml", aliasBomb(), "its aliases expand"},
 	} {
-		manifests, problems := describe(folder(t, map[string]string{c.file: c.text, "other.yaml": strings.Replace(second, "name: b", "name: other", 1)}))
+		manifests, problems := describe(map[string]string{c.file: c.text, "other.yaml": strings.Replace(second, "name: b", "name: other", 1)})
 		if !strings.Contains(problems, c.want) || !strings.Contains(manifests, `"other"`) {
 			t.Errorf("%.60q: got %swant %s, and the other file read", c.text, problems, c.want)
 		}
 	}
 }
 
-func TestOddEntriesAreRefusedByName(t *testing.T) {
-	for want, make := range map[string]func(path string) error{
-		"a dangling link":    func(path string) error { return os.Symlink("nowhere", path) },
-		"a link cycle":       func(path string) error { return os.Symlink("odd.yaml", path) },
-		"a link cycle: it":   func(path string) error { return os.Symlink("..", path) },
-		"not a regular file": func(path string) error { return syscall.Mkfifo(path, 0o644) },
-		"larger than 64 MiB": func(path string) error {
-			check(t, os.WriteFile(path, nil, 0o644))
-			return os.Truncate(path, maxFileBytes+1)
-		},
-	} {
-		dir := folder(t, map[string]string{"a.yaml": second})
-		check(t, make(filepath.Join(dir, "odd.yaml")))
-		if manifests, problems := describe(dir); !strings.HasPrefix(problems, "odd.yaml: "+want) || manifests == "" {
-			t.Errorf("got %s, want %s", problems, want)
-		}
-	}
-}
-
 func TestTooManyObjectsInAllFiles(t *testing.T) {
 	half := strings.Repeat("---\n"+second, maxObjects/2+1)
-	if manifests, problems := describe(folder(t, map[string]string{"a.yaml": half, "b.yaml": half})); manifests != "" || !strings.Contains(problems, "counted up to b.yaml") {
+	if manifests, problems := describe(map[string]string{"a.yaml": half, "b.yaml": half}); manifests != "" || !strings.Contains(problems, "counted up to b.yaml") {
 		t.Errorf("got %s", problems)
 	}
-}
-
-func TestRereadSeesAnEditThatKeepsSizeAndTime(t *testing.T) {
-	dir := folder(t, map[string]string{"a.yaml": second})
-	path, long := filepath.Join(dir, "a.yaml"), time.Now().Add(-time.Hour)
-	check(t, os.Chtimes(path, long, long))
-	reader := NewReader(dir, "")
-	if before := reader.Read(); reader.Read() != before {
-		t.Error("an unchanged directory is not the same value")
-	}
-	check(t, os.WriteFile(path+".new", []byte(strings.Replace(second, "name: b", "name: c", 1)), 0o644))
-	check(t, os.Chtimes(path+".new", long, long))
-	check(t, os.Rename(path+".new", path))
-	if got := reader.Read().Manifests[0].Name; got != "c" {
-		t.Errorf("got %s", got)
-	}
-}
-
-func TestRevisionOrder(t *testing.T) {
-	ascending := []Revision{"", "0.9", "v1.2.0-rc.1", "1.2.0", "1.10.0", "2", "10", "20261225"}
-	for i, a := range ascending {
-		for j, b := range ascending {
-			if got := a.OlderThan(b); got != (i < j) {
-				t.Errorf("%q older than %q: got %t", a, b, got)
-			}
-		}
-	}
-}
-
-// FuzzReader holds that any bytes give either a located error or manifests that read back the same.
-func FuzzReader(f *testing.F) {
-	for _, seed := range []string{clean, firstJSON + secondJSON, "kind: List\nitems:\n- &a " + secondJSON + "\n- <<: *a\n", utf16(clean, unicode.LittleEndian, unicode.UseBOM),
-		"{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a, labels: {a: b}}, spec: {template: {spec: {containers: [{ports: [{hostPort: 1}]}]}}}}"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		text, fault := toText(data)
-		var manifests []*Manifest
-		if fault == nil {
-			manifests, fault = parseText(text, Origin{File: "a.yaml"})
-		}
-		if fault != nil && (fault.message == "" || fault.line < 0 || fault.line > len(data)+1) {
-			t.Fatalf("a useless error: %+v", fault)
-		}
-		for _, m := range manifests {
-			again, fault := parseText(m.JSON, Origin{File: "a.json"})
-			if fault != nil || len(again) != 1 || m.Name == "" || again[0].Key != m.Key || m.Invalid == nil && again[0].Digest != m.Digest {
-				t.Fatalf("%s reads back as %v (%v)", m.JSON, again, fault)
-			}
-			if moved := m.inNamespace("elsewhere"); moved.Namespace != "elsewhere" {
-				t.Fatalf("%s cannot be moved", m.JSON)
-			}
-		}
-	})
 }

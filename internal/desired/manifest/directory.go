@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"maps"
+	"slices"
+)
+
+// Contents is a directory as it was read and rendered.
+type Contents struct {
+	// Name stands for the directory in a problem that concerns all of it.
+	Name     string
+	Revision Revision
+	Streams  []*Stream
+	// Problems lists what is wrong outside the streams.
+	Problems []Problem
+}
+
+// Directory is the result of one reading. It is not changed once it is returned.
+type Directory struct {
+	Manifests []*Manifest
+	// Problems lists what could not be read. With any of them, Manifests may be incomplete.
+	Problems []Problem
+	// Blank lists the files that hold nothing, not even a comment.
+	Blank []Origin
+	// Addons holds every addon that has a file, readable or not.
+	Addons   map[string]bool
+	Revision Revision
+}
+
+// NewDirectory parses the streams that are not parsed yet. If the result equals previous, which
+// may be nil, it returns previous itself.
+func NewDirectory(contents Contents, previous *Directory) *Directory {
+	d := &Directory{Problems: slices.Clone(contents.Problems), Addons: map[string]bool{}, Revision: contents.Revision}
+	if err := Parse(contents.Streams); err != nil {
+		d.Problems = append(d.Problems, Problem{Origin{File: contents.Name}, err.Error()})
+	} else {
+		for _, s := range contents.Streams {
+			d.add(s)
+		}
+	}
+	for _, problem := range d.Problems {
+		if problem.Addon != "" {
+			d.Addons[problem.Addon] = true
+		}
+	}
+	if previous != nil && d.equal(previous) {
+		return previous
+	}
+	return d
+}
+
+func (d *Directory) add(s *Stream) {
+	d.Addons[s.origin.Addon] = true
+	d.Manifests = append(d.Manifests, s.manifests...)
+	if s.problem != nil {
+		d.Problems = append(d.Problems, *s.problem)
+	}
+	if s.blank {
+		d.Blank = append(d.Blank, s.origin)
+	}
+}
+
+func (d *Directory) equal(other *Directory) bool {
+	return slices.Equal(d.Manifests, other.Manifests) && slices.Equal(d.Problems, other.Problems) &&
+		slices.Equal(d.Blank, other.Blank) && d.Revision == other.Revision && maps.Equal(d.Addons, other.Addons)
+}

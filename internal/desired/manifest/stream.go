@@ -1,0 +1,113 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Stream is the documents of one file, or of one build. It is parsed at most once, and then
+// keeps only the result.
+type Stream struct {
+	origin Origin
+	// generated is true for text that nobody sees, whose line numbers would mislead.
+	generated bool
+	blank     bool
+
+	parsing sync.Once
+	text    []byte
+	// objects is an estimate until the text is parsed.
+	objects   int
+	manifests []*Manifest
+	problem   *Problem
+}
+
+// NewStream takes the content of a file.
+func NewStream(origin Origin, data []byte) *Stream {
+	s := &Stream{origin: origin}
+	s.setText(data)
+	return s
+}
+
+// GeneratedStream takes the output of a build. Its problems have no line numbers.
+func GeneratedStream(origin Origin, data []byte) *Stream {
+	s := &Stream{origin: origin, generated: true}
+	s.setText(data)
+	return s
+}
+
+// FailedStream stands for a file that could not be read, or a build that failed.
+func FailedStream(origin Origin, message string) *Stream {
+	return &Stream{origin: origin, problem: &Problem{origin, message}}
+}
+
+// Failed reports whether the stream is known to be unusable.
+func (s *Stream) Failed() bool { return s.problem != nil }
+
+func (s *Stream) setText(data []byte) {
+	text, err := ToText(data)
+	if err != nil {
+		s.fail(err)
+		return
+	}
+	s.objects = estimateObjects(text)
+	if s.objects > maxObjects {
+		s.fail(overLimit(0, tooManyObjects))
+		return
+	}
+	s.text, s.blank = text, len(bytes.TrimSpace(text)) == 0
+}
+
+func (s *Stream) fail(err *LineError) {
+	s.problem, s.objects = &Problem{s.origin, err.Message}, 0
+	if !s.generated {
+		s.problem.Line = err.Line
+	}
+}
+
+func (s *Stream) parse() {
+	manifests, err := parseText(s.text, s.origin)
+	s.text, s.manifests, s.objects = nil, manifests, len(manifests)
+	if err != nil {
+		s.fail(err)
+	}
+	if s.generated {
+		for _, m := range manifests {
+			m.dropLines()
+		}
+	}
+}
+
+// Parse parses in parallel the streams that are not parsed yet. What is wrong with one stream
+// stays with it; the error says that together they hold too many objects.
+func Parse(streams []*Stream) error {
+	if err := checkObjectCount(streams); err != nil {
+		return err
+	}
+	pending := slices.DeleteFunc(slices.Clone(streams), func(s *Stream) bool { return len(s.text) == 0 })
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, s := range pending {
+		workers.Go(func() error {
+			s.parsing.Do(s.parse)
+			return nil
+		})
+	}
+	_ = workers.Wait()
+	return checkObjectCount(streams)
+}
+
+func checkObjectCount(streams []*Stream) error {
+	total := 0
+	for _, s := range streams {
+		total += s.objects
+		if total > maxObjects {
+			return fmt.Errorf("%s, counted up to %s", tooManyObjects, s.origin.File)
+		}
+	}
+	return nil
+}

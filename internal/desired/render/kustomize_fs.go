@@ -1,0 +1,118 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/source"
+	"github.com/addonmanager/addon-manager/internal/tree"
+)
+
+// guardedFS is what kustomize sees of a source. It applies the source's limits, and stops a
+// build before it can fetch anything: kustomize has no option for that.
+type guardedFS struct {
+	// FileSystem is empty. It serves the methods that a build does not use, so none reaches the disk.
+	filesys.FileSystem
+	files  source.FileSystem
+	root   string
+	inputs *source.Inputs
+
+	refusal *inputError
+	// notText is a YAML or JSON file that is not text. Only a generator can use it.
+	notText   *inputError
+	sawSecret bool
+}
+
+// inputError is about a file, named relative to the kustomization.
+type inputError struct{ name, reason string }
+
+func (e *inputError) Error() string { return e.name + ": " + e.reason }
+
+func newGuardedFS(file source.File) *guardedFS {
+	return &guardedFS{FileSystem: filesys.MakeFsInMemory(), files: file.FS, root: file.Location, inputs: source.NewInputs(file.FS)}
+}
+
+func (g *guardedFS) errorIn(location string, err error) *inputError {
+	name, _ := filepath.Rel(g.root, location)
+	return &inputError{name, source.Reason(err)}
+}
+
+func (g *guardedFS) CleanedAbs(location string) (filesys.ConfirmedDir, string, error) {
+	resolved, info, err := g.files.Resolve(location)
+	switch {
+	case err != nil:
+		return "", "", fmt.Errorf("evalsymlink failure on '%s' : %w", location, err)
+	case info.IsDir():
+		return filesys.ConfirmedDir(resolved), "", nil
+	}
+	return filesys.ConfirmedDir(filepath.Dir(resolved)), filepath.Base(resolved), nil
+}
+
+func (g *guardedFS) IsDir(location string) bool {
+	_, info, err := g.files.Resolve(location)
+	return err == nil && info.IsDir()
+}
+
+func (g *guardedFS) ReadFile(location string) ([]byte, error) {
+	data, err := g.inputs.ReadFile(location)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if err == nil {
+		g.sawSecret = g.sawSecret || mayHoldSecret(data)
+		err = g.inspect(location, data)
+	}
+	if err != nil {
+		g.refusal = g.errorIn(location, err)
+		return nil, err
+	}
+	return data, nil
+}
+
+func mayHoldSecret(data []byte) bool {
+	return contains(data, "kind: Secret") || contains(data, `"Secret"`) || contains(data, "secretGenerator")
+}
+
+func contains(data []byte, text string) bool { return bytes.Contains(data, []byte(text)) }
+
+// inspect leaves most syntax errors to kustomize, since a generator's input need not be YAML.
+func (g *guardedFS) inspect(location string, data []byte) error {
+	isKustomization := source.IsKustomizationName(location)
+	text, invalid := manifest.ToText(data)
+	if invalid != nil {
+		if isKustomization {
+			return invalid
+		}
+		if source.IsManifestName(location) {
+			g.notText = g.errorIn(location, invalid)
+		}
+		return nil
+	}
+	// A blank input is most likely being written, and would make its objects look removed.
+	if source.IsManifestName(location) && len(bytes.TrimSpace(text)) == 0 {
+		return errors.New("the file is blank")
+	}
+	for document, invalid := range manifest.YAMLDocuments(text) {
+		switch {
+		case invalid != nil && (isKustomization || invalid.OverLimit || contains(text, "builtin")):
+			return invalid
+		case invalid == nil && (isKustomization || configuresPlugin(document)):
+			if err := g.refuseRemote(document.Value, "", filepath.Dir(location)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func configuresPlugin(document manifest.YAMLDocument) bool {
+	return tree.String(document.Value, "apiVersion") == "builtin" ||
+		strings.HasSuffix(tree.String(document.Value, "kind"), "List") && contains(document.Text, "builtin")
+}

@@ -1,0 +1,18 @@
+package render
+
+import (
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/source"
+)
+
+// renderPlain hands on a YAML or JSON file as it is.
+func renderPlain(file source.File, previous output) output {
+	content, err := file.ReadIfChanged(previous.version)
+	switch {
+	case err != nil:
+		return output{stream: manifest.FailedStream(file.Origin, source.Reason(err))}
+	case content.Changed:
+		return output{stream: manifest.NewStream(file.Origin, content.Data), version: content.Version}
+	}
+	return output{stream: previous.stream, version: content.Version}
+}

@@ -1,0 +1,82 @@
+package source
+
+import (
+	"hash/maphash"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+)
+
+// Kind says how a file becomes manifests.
+type Kind int
+
+// The kinds of file.
+const (
+	// Plain is YAML or JSON.
+	Plain Kind = iota
+	// Kustomization stands for its whole folder, of which nothing else is listed.
+	Kustomization
+)
+
+// File is one file of a snapshot. Its content is read on demand, so that it need not be kept.
+type File struct {
+	Origin manifest.Origin
+	Kind   Kind
+	FS     FileSystem
+	// Location has no links in it. For a kustomization it is the folder.
+	Location string
+
+	size  int64
+	inode *syscall.Stat_t
+}
+
+// Version identifies the content that a file had when it was read. The zero value matches none.
+type Version struct {
+	known bool
+	hash  uint64
+	// inode spares the next read while it stays the same. It may be nil.
+	inode *syscall.Stat_t
+}
+
+// Invalidate makes the next comparison look at the content, whatever the inode says.
+func (v *Version) Invalidate() { v.inode = nil }
+
+// Content is the result of reading a file.
+type Content struct {
+	Version Version
+	Changed bool
+	// Data is set only if Changed.
+	Data []byte
+}
+
+// ReadIfChanged compares a plain file with an earlier version, without opening it if it can.
+func (f File) ReadIfChanged(previous Version) (Content, error) {
+	if f.inode != nil && previous.inode != nil && *f.inode == *previous.inode {
+		return Content{Version: previous}, nil
+	}
+	data, err := readFile(f.FS, f.Location)
+	if err != nil {
+		return Content{}, err
+	}
+	version := Version{known: true, hash: hashOf(data), inode: f.inode}
+	if previous.known && previous.hash == version.hash {
+		return Content{Version: version}, nil
+	}
+	return Content{Version: version, Changed: true, Data: data}, nil
+}
+
+var seed = maphash.MakeSeed()
+
+func hashOf(data []byte) uint64 { return maphash.Bytes(seed, data) }
+
+// settledInode is nil for a file that has no inode, or is so new that another write might leave
+// its times as they are.
+func settledInode(info fs.FileInfo) *syscall.Stat_t {
+	const coarsestClock = 2 * time.Second
+	if inode, known := info.Sys().(*syscall.Stat_t); known && time.Since(info.ModTime()) > coarsestClock {
+		return inode
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+// Package source finds the files of a directory, on disk or in an fs.FS, reads them within
+// limits, and tells when they may have changed. It does not look at what they say.
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/object"
+)
+
+const revisionFile = ".revision"
+
+// Source is a folder of manifests, or a single file.
+type Source struct {
+	// Name is what people call it.
+	Name string
+
+	files FileSystem
+	root  string
+	// base names the addon when the root itself is one: a single file, or a kustomization.
+	base string
+}
+
+// OnDisk returns the source at a path.
+func OnDisk(location string) Source {
+	// Without a working directory, reading the relative path reports the cause.
+	root, err := filepath.Abs(location)
+	if err != nil {
+		root = location
+	}
+	return Source{Name: location, files: disk{}, root: root, base: filepath.Base(root)}
+}
+
+// InFS returns the source at a path inside fsys. An empty or absolute path means its root.
+func InFS(fsys fs.FS, location string) Source {
+	inner := path.Clean(location)
+	if path.IsAbs(inner) {
+		inner = "."
+	}
+	base := path.Base(inner)
+	if inner == "." {
+		// The root has no name of its own, so it takes that of the default directory.
+		base = "addons"
+	}
+	return Source{Name: fsPrefix + inner, files: mounted{fsys}, root: path.Join(mountPoint, inner), base: base}
+}
+
+// WatchRoots returns the paths to give to a Watcher: none, unless the source is on disk.
+func (s Source) WatchRoots() []string {
+	if !s.files.watchable() {
+		return nil
+	}
+	return []string{s.root}
+}
+
+// Revision returns "" for a source that has none.
+func (s Source) Revision() (manifest.Revision, error) {
+	data, err := readFile(s.files, filepath.Join(s.root, revisionFile))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return "", nil
+	}
+	if err != nil {
+		return "", errors.New(Reason(err))
+	}
+	return manifest.ParseRevision(data)
+}
+
+// Snapshot lists what a source held at one moment.
+type Snapshot struct {
+	Name     string
+	Revision manifest.Revision
+	Files    []File
+	// Problems lists what could not be listed, or is refused.
+	Problems []manifest.Problem
+	// Folders lists the folders on disk in which a change may change the snapshot.
+	Folders []string
+}
+
+// Snapshot lists the source's files, after those of the admission controls. That is a path on
+// disk, and may be "" or not exist.
+func (s Source) Snapshot(admissionControls string) Snapshot {
+	snapshot := walk(s)
+	snapshot.addAdmissionControls(admissionControls)
+	var err error
+	snapshot.Revision, err = s.Revision()
+	if err != nil {
+		snapshot.fail(manifest.Origin{File: revisionFile}, err.Error())
+	}
+	if snapshot.size() > maxDirectoryBytes {
+		snapshot.Files = nil
+		snapshot.fail(manifest.Origin{File: s.Name}, fmt.Sprintf("more than %d MiB of manifests", maxDirectoryBytes>>20))
+	}
+	return snapshot
+}
+
+func (s *Snapshot) addAdmissionControls(location string) {
+	if location == "" {
+		return
+	}
+	if _, err := os.Lstat(location); errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	controls := walk(OnDisk(location))
+	rename := func(at manifest.Origin) manifest.Origin {
+		return manifest.Origin{Addon: object.AdmissionAddon, File: path.Join(object.AdmissionAddon, at.File)}
+	}
+	for i := range controls.Files {
+		controls.Files[i].Origin = rename(controls.Files[i].Origin)
+	}
+	for _, problem := range controls.Problems {
+		s.fail(rename(problem.Origin), problem.Message)
+	}
+	s.Files = append(controls.Files, s.Files...)
+	s.Folders = append(s.Folders, controls.Folders...)
+}
+
+func (s *Snapshot) fail(at manifest.Origin, message string) {
+	s.Problems = append(s.Problems, manifest.Problem{Origin: at, Message: message})
+}
+
+func (s *Snapshot) size() (total int64) {
+	for _, file := range s.Files {
+		total += file.size
+	}
+	return total
+}

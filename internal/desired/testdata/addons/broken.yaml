@@ -1,0 +1,3 @@
+# It has no name.
+apiVersion: v1
+kind: ConfigMap

@@ -1,0 +1,2 @@
+namePrefix: green-
+resources: [../.base]

@@ -1,0 +1,5 @@
+# A plain file.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: proxy
