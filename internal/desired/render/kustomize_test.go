@@ -102,7 +102,8 @@ func TestKustomizationStaysInsideItsFS(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "a", "kustomization.yaml"), []byte("resources: ["+resource+"]"), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if manifests, problems := describe(source.InFS(os.DirFS(dir), "")); manifests != "" || !strings.Contains(problems, "it leads outside the file system") {
+		manifests, problems := describe(source.InFS(os.DirFS(dir), ""))
+		if manifests != "" || !strings.HasPrefix(problems, "a/kustomization.yaml: kustomize: ") || !strings.Contains(problems, "it leads outside the file system") {
 			t.Errorf("%s: got %s%s", resource, manifests, problems)
 		}
 	}

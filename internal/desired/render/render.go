@@ -43,8 +43,13 @@ func (r *Renderer) Prepare(snapshot source.Snapshot) []*manifest.Stream {
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, file := range snapshot.Files {
+		r.outputs[i] = previous[outputKey{file.Origin, file.Kind}]
+		// Most files are untouched, and not worth a goroutine.
+		if file.Untouched(r.outputs[i].version) {
+			continue
+		}
 		workers.Go(func() error {
-			r.outputs[i] = prepare(file, previous[outputKey{file.Origin, file.Kind}])
+			r.outputs[i] = prepare(file, r.outputs[i])
 			return nil
 		})
 	}

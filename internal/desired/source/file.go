@@ -51,9 +51,14 @@ type Content struct {
 	Data []byte
 }
 
+// Untouched reports whether the inode alone shows that the file still has this version.
+func (f File) Untouched(version Version) bool {
+	return f.inode != nil && version.inode != nil && *f.inode == *version.inode
+}
+
 // ReadIfChanged compares a plain file with an earlier version, without opening it if it can.
 func (f File) ReadIfChanged(previous Version) (Content, error) {
-	if f.inode != nil && previous.inode != nil && *f.inode == *previous.inode {
+	if f.Untouched(previous) {
 		return Content{Version: previous}, nil
 	}
 	data, err := readFile(f.FS, f.Location)
