@@ -96,11 +96,10 @@ func (d *Daemon) campaign(ctx context.Context) error {
 
 // standBy follows the ledger until ctx ends, or returns why this directory may no longer lead.
 func (d *Daemon) standBy(ctx context.Context) error {
-	for {
-		d.sleep(ctx, standbyPoll)
+	for d.sleep(ctx, standbyPoll); ctx.Err() == nil; d.sleep(ctx, standbyPoll) {
 		stored, err := d.Election.ReadLedger(ctx)
 		if ctx.Err() != nil {
-			return nil
+			break
 		}
 		d.Probes.ready.Store(err == nil)
 		if err != nil {
@@ -119,4 +118,5 @@ func (d *Daemon) standBy(ctx context.Context) error {
 			})
 		}
 	}
+	return nil
 }

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"strings"
 	"time"
@@ -25,7 +26,11 @@ const DefaultSet = object.DefaultSet
 type Options struct {
 	// Directory holds the manifests. It may be a link, or one file.
 	Directory string
-	// AdmissionControls, if it exists, is applied before the addons and never pruned.
+	// FS, if set, is read in place of the disk, so that a program can embed its addons. A relative
+	// Directory is then a path inside it; an empty or absolute one, such as the default, means its
+	// root. Write "//go:embed all:addons", or .revision and hidden folders are left out.
+	FS fs.FS
+	// AdmissionControls is a path on disk. If it exists, it is applied before the addons and never pruned.
 	AdmissionControls string
 	// Set names what the directory manages, so that several can share a cluster.
 	Set string
@@ -143,7 +148,7 @@ func DefaultOptions() Options {
 // Validate reports the first option that is wrong. [New] calls it.
 func (o Options) Validate() error {
 	switch {
-	case o.Directory == "":
+	case o.Directory == "" && o.FS == nil:
 		return errors.New("the directory must not be empty")
 	case o.Rollout != RolloutParallel && o.Rollout != RolloutSerial:
 		return fmt.Errorf("the rollout %q is not parallel or serial", o.Rollout)
@@ -169,7 +174,7 @@ func (o Options) Validate() error {
 }
 
 func (o Options) files() desired.Config {
-	return desired.Config{Directory: o.Directory, AdmissionControls: o.AdmissionControls, Namespace: o.Namespace, Set: o.Set}
+	return desired.Config{FS: o.FS, Directory: o.Directory, AdmissionControls: o.AdmissionControls, Namespace: o.Namespace, Set: o.Set}
 }
 
 func (o Options) settings() model.Settings {

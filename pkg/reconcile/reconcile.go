@@ -81,7 +81,11 @@ func New(config *rest.Config, options Options) (*Reconciler, error) {
 		return nil, err
 	}
 	var err error
-	for _, path := range []*string{&options.Directory, &options.AdmissionControls} {
+	onDisk := []*string{&options.AdmissionControls}
+	if options.FS == nil {
+		onDisk = append(onDisk, &options.Directory)
+	}
+	for _, path := range onDisk {
 		if *path != "" {
 			if *path, err = filepath.Abs(*path); err != nil {
 				return nil, err
