@@ -61,6 +61,14 @@ func (c *fakeCluster) call(name string) error {
 	return nil
 }
 
+// succeeding makes a hook that lets its call go through.
+func succeeding(f func()) func() error {
+	return func() error {
+		f()
+		return nil
+	}
+}
+
 // once makes a hook of something that happens at the first call only.
 func once(f func() error) func() error {
 	done := false

@@ -98,12 +98,11 @@ func (f *fixture) run(election *fakeElection, until string, n int) (err error) {
 	f.advance(func() {
 		ctx, stop := context.WithCancel(context.Background())
 		defer stop()
-		f.cluster.on[until] = func() error {
+		f.cluster.on[until] = succeeding(func() {
 			if f.count(until) == n {
 				stop()
 			}
-			return nil
-		}
+		})
 		err = daemon.Run(ctx)
 	})
 	return err
@@ -111,7 +110,7 @@ func (f *fixture) run(election *fakeElection, until string, n int) (err error) {
 
 func TestWhoLeads(t *testing.T) {
 	raise := func(f *fixture) {
-		f.cluster.on["poll"] = func() error { f.cluster.store(ledger.Ledger{Revision: "3"}); return nil }
+		f.cluster.on["poll"] = succeeding(func() { f.cluster.store(ledger.Ledger{Revision: "3"}) })
 	}
 	for name, c := range map[string]struct {
 		stored  ledger.Ledger

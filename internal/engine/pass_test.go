@@ -62,7 +62,7 @@ func TestNoDeletionOnGroundsThatChanged(t *testing.T) {
 			f := newFixture(t)
 			e := f.install(deployment("new"), deployment("old"))
 			f.write(deployment("new"))
-			f.cluster.on[c.during] = once(func() error { c.change(f); return nil })
+			f.cluster.on[c.during] = once(succeeding(func() { c.change(f) }))
 			f.pass(e)
 			if f.count(c.during) == 0 || f.count("prune old") > 0 {
 				t.Errorf("the calls are %q", f.cluster.calls)
@@ -75,7 +75,7 @@ func TestEveryDeletionIsConfirmed(t *testing.T) {
 	f := newFixture(t)
 	e := f.install(deployment("new"), deployment("a"), deployment("b"))
 	f.write(deployment("new"), deployment("b"))
-	f.cluster.on["refresh"] = once(func() error { f.write(deployment("new")); return nil })
+	f.cluster.on["refresh"] = once(succeeding(func() { f.write(deployment("new")) }))
 	f.pass(e)
 	f.wantCalls("may write", "refresh", "reload ledger", "refresh", "reload ledger", "save ledger", "prune a", "prune b", "may write", "save ledger")
 }
@@ -126,10 +126,9 @@ func TestPassEndsInAClusterThatNeverHoldsStill(t *testing.T) {
 	f := newFixture(t)
 	e := f.engine()
 	f.write(deployment("app"))
-	f.cluster.on["save ledger"] = func() error {
+	f.cluster.on["save ledger"] = succeeding(func() {
 		f.cluster.store(ledger.Ledger{Pauses: map[string]ledger.Pause{fmt.Sprint(len(f.cluster.calls)): {}}})
-		return nil
-	}
+	})
 	if planned := f.pass(e); f.count("save ledger") != maxRounds || planned.RequeueAt.IsZero() || f.count("create app") > 0 {
 		t.Errorf("requeued at %v after %q", planned.RequeueAt, f.cluster.calls)
 	}
