@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -78,17 +79,27 @@ func TestSecretValuesNeverShow(t *testing.T) {
 		w.write("s.yaml", manifest("v1", "Secret", "s", append(edits, "stringData: {key: "+value+"}")...))
 	}
 	secret("hunter2-first")
-	shown.WriteString(w.exits(0, "plan") + w.sync())
+	inBothForms := func(code int, args ...string) {
+		shown.WriteString(w.exits(code, args...) + w.exits(code, append(args, "-o", "json", "--log-format=json")...))
+	}
+	inBothForms(0, "plan")
+	inBothForms(0, syncArgs(nil)...)
 	secret("hunter2-second")
-	w.mentions(w.exits(0, "plan"), "key: (hidden, changed)")
-	shown.WriteString(w.exits(0, "plan") + w.exits(0, "plan", "-o", "json"))
-	for _, rejected := range []string{`type: example.com/other`, `immutible: true`, labelled("bad", "not a label"), `data: {bad: "hunter2-third!"}`} {
-		secret("hunter2-second", rejected)
-		shown.WriteString(w.syncFails() + w.exits(0, "status"))
+	w.shows(w.report(0, "plan"), changed(report.Update, "Secret/s", "key: "))
+	inBothForms(0, "plan")
+	for _, rejected := range []struct{ edit, names string }{
+		{`type: example.com/other`, "addon-manager/recreate"}, {`immutible: true`, ""}, {labelled("bad", "not a label"), "metadata.labels"}, {`data: {bad: "hunter2-third!"}`, ""},
+	} {
+		secret("hunter2-second", rejected.edit)
+		inBothForms(1, syncArgs(nil)...)
+		inBothForms(0, "status")
+		w.shows(w.status(), failure(about("Secret/s"), rejected.names))
 	}
 	w.write("s.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  key: *hunter2-fourth\n")
-	shown.WriteString(w.exits(1, "validate") + w.syncFails() + strings.Join(w.events("Failed", "NS"), "") + w.field(w.ledgerRef(), "/data"))
-	w.mentions(shown.String(), "type is immutable", "metadata.labels", "s.yaml:5")
+	inBothForms(1, "validate")
+	inBothForms(1, syncArgs(nil)...)
+	w.shows(w.status(), failure(place{file: "s.yaml", line: 5}))
+	shown.WriteString(messagesOf(w.events("Failed", "Secret/NS/s")) + messagesOf(w.events("Failed", w.statusRef())) + w.field(w.ledgerRef(), "/data"))
 	w.omits(shown.String(), "hunter2", base64.StdEncoding.EncodeToString([]byte("hunter")))
 }
 
@@ -159,31 +170,33 @@ func TestImmutableFields(t *testing.T) {
 		}
 		return all
 	}
-	changed := func(edits ...string) {
+	edited := func(edits ...string) {
 		w.write("app.yaml", idle("app", append(edits, `spec: {selector: {matchLabels: {of: other}}, template: {metadata: {labels: {of: other}}}}`)...),
 			roleBinding("app", "edit", "app", edits...), service("app", append(edits, fmt.Sprintf("spec: {clusterIP: 10.96.0.%d, %s}", 20+w.port%200, nodePort))...))
 	}
 	w.step(idle("app"), roleBinding("app", "view", "app"), service("app", "spec: {"+nodePort+"}"))
 	before := uids()
 
-	changed()
-	w.mentions(w.exits(1, "plan"), "spec.selector is immutable")
-	w.mentions(w.syncFails(), "spec.selector is immutable; add the annotation addon-manager/recreate", "roleRef is immutable", "spec.clusterIPs[0] is immutable")
-	changed(recreate)
-	w.mentions(w.syncFails("--prune=false"), "--prune=false")
-	changed(recreate, labelled("bad", "not a label"))
-	w.mentions(w.syncFails(), "not recreated")
+	edited()
+	w.shows(w.report(1, "plan"), failure(about("Deployment/app"), "spec.selector"))
+	w.shows(w.syncFails(), failure(about("Deployment/app"), "spec.selector", "addon-manager/recreate"),
+		failure(about("RoleBinding/app"), "roleRef", "addon-manager/recreate"), failure(about("Service/app"), "spec.clusterIPs[0]", "addon-manager/recreate"))
+	edited(recreate)
+	w.shows(w.syncFails("--prune=false"), failure(about("Deployment/app"), "--prune=false"))
+	edited(recreate, labelled("bad", "not a label"))
+	w.shows(w.syncFails(), failure(about("Deployment/app"), "metadata.labels"))
 	equal(w, "the UIDs", uids(), before)
 
-	changed(recreate)
-	w.mentions(w.exits(0, "plan"), "recreate Deployment/NS/app")
+	edited(recreate)
+	w.shows(w.report(0, "plan"), changed(report.Recreate, "Deployment/app"))
 	w.sync()
 	w.present(refs...)
 	w.omits(before, strings.Fields(uids())...)
 
 	w.create(dataClaim())
 	w.write("claim.yaml", dataClaim(recreate, `spec: {accessModes: [ReadWriteMany]}`))
-	w.mentions(w.syncFails("--adopt", "--wait=false"), "a PersistentVolumeClaim is never recreated")
+	w.shows(w.syncFails("--adopt", "--wait=false"), failure(about("PersistentVolumeClaim/data"), "spec"))
+	w.present("PersistentVolumeClaim/data")
 	w.has("PersistentVolumeClaim/data", "/spec/accessModes/0", "ReadWriteOnce")
 }
 
@@ -196,7 +209,7 @@ func TestJobs(t *testing.T) {
 	running := w.uid("Job/plain")
 	w.omits(first, running)
 	w.write("app.yaml", job("plain", image("three")))
-	w.mentions(w.syncFails("--wait=false"), "spec.template is immutable")
+	w.shows(w.syncFails("--wait=false"), failure(about("Job/plain"), "spec.template"))
 	equal(w, "the running Job", w.uid("Job/plain"), running)
 
 	runs := func() (count int) {
@@ -212,24 +225,25 @@ func TestJobs(t *testing.T) {
 		w.write("app.yaml", job("once", selfDeleting, image(fmt.Sprint("v", i))))
 		w.sync(wait)
 		w.awaitAbsent("Job/once")
-		w.mentions(w.sync(), "1 of 1 addon healthy")
+		w.shows(w.sync(), inState("app", report.Healthy))
 		equal(w, "runs", runs(), i+1)
 	}
 	w.write("app.yaml", job("once", selfDeleting, image(cluster.Crashing)))
 	w.syncFails("--health-timeout=20s")
 	w.awaitAbsent("Job/once")
-	w.mentions(w.syncFails(), "it failed and then deleted itself")
+	w.shows(w.syncFails(), failure(about("Job/once")), inState("app", report.Failed))
 	equal(w, "runs", runs(), 3)
 
 	w.write("app.yaml", job("once", selfDeleting, image(cluster.Endless)))
 	w.daemon()
-	w.awaitStatus("run on", "not finished")
+	w.awaitStatus(publishedBy("run"), inState("app", report.Unhealthy, "Job/NS/once"))
+	w.awaitPresent("Job/once")
 	interrupted := w.uid("Job/once")
 	w.delete("Job/once")
 	w.eventually("a Job that is deleted unfinished runs again", func() bool { uid := w.uid("Job/once"); return uid != "" && uid != interrupted })
 }
 
-func TestFightWithAnotherController(t *testing.T) {
+func TestConflictWithAnotherController(t *testing.T) {
 	w := newWorld(t)
 	w.write("app.yaml", configMap("app", "ours"))
 	w.daemon()
@@ -237,7 +251,7 @@ func TestFightWithAnotherController(t *testing.T) {
 		w.awaitField("ConfigMap/app", "/data/key", "ours")
 		w.patch("ConfigMap/app", `data: {key: theirs}`)
 	}
-	w.awaitStatus("in a fight: by-hand keeps changing data.key", "addon-manager/ignore")
+	w.awaitStatus(failure(about("ConfigMap/app"), "by-hand", "data.key", "addon-manager/ignore"))
 	w.has("ConfigMap/app", "/data/key", "theirs")
 
 	w.write("app.yaml", configMap("app", "ours", annotated("addon-manager/ignore", "/data/key"), `data: {more: one}`))
@@ -260,7 +274,7 @@ webhooks:
 		return w.start("sync", "--wait=false").wait() == 1
 	})
 	w.has("ConfigMap/free", "/data/key", "two")
-	w.mentions(w.exits(0, "status"), "ConfigMap/NS/needs", "failed calling webhook")
+	w.shows(w.report(0, "status"), failure(about("ConfigMap/needs"), "failed calling webhook"))
 }
 
 func TestKustomization(t *testing.T) {
@@ -273,6 +287,6 @@ func TestKustomization(t *testing.T) {
 	w.write(".base/app.yaml", idle("app", image("two")))
 	w.awaitField("Deployment/my-app", "/spec/template/spec/containers/0/image", "two")
 	check(t, os.Remove(filepath.Join(w.dir, ".base", "app.yaml")))
-	w.awaitStatus("app/kustomization.yaml", `"rule":1`)
+	w.awaitStatus(failure(inFile("app/kustomization.yaml")), heldFor("Deployment/my-app", report.CauseUnreadableFile))
 	w.present("Deployment/my-app")
 }

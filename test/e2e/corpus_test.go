@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -43,7 +43,7 @@ func (w *world) inventory() []string {
 }
 
 // install makes one pass, and returns the writes that are expected to be tried again by the next.
-func (w *world) install(folder string) (outcome reconcile.Report, retries int) {
+func (w *world) install(folder string) (outcome report.Report, retries int) {
 	w.t.Helper()
 	// A rule of Gateway API's TLSRoute uses a function that servers before 1.31 do not have.
 	if hasGateway := folder == w.dir || filepath.Base(folder) == "gateway-api"; hasGateway && serverMinor(w.t, w.cluster.Bin) < 31 {
@@ -51,15 +51,15 @@ func (w *world) install(folder string) (outcome reconcile.Report, retries int) {
 	}
 	outcome = w.report(retries, syncArgs([]string{"--wait=false", folder})...)
 	equal(w, "failures", len(outcome.Failures), retries)
-	for _, failure := range outcome.Failures {
-		w.mentions(failure.Message, "tlsroutes.gateway.networking.k8s.io", "isIP")
+	for _, problem := range outcome.Failures {
+		w.mentions(problem.Message, "tlsroutes.gateway.networking.k8s.io", "isIP")
 	}
 	return outcome, retries
 }
 
 // installsOnce fails if a second pass writes. With controllers, pods and Jobs are making progress
 // meanwhile, which the status and the ledger's record of Jobs may follow.
-func (w *world) installsOnce(folder string) reconcile.Report {
+func (w *world) installsOnce(folder string) report.Report {
 	w.t.Helper()
 	outcome, retries := w.install(folder)
 	writes := slices.DeleteFunc(w.writesDuring(func() { w.install(folder) }), func(write cluster.Request) bool {
@@ -78,7 +78,7 @@ func TestCorpusEachAloneThenDeleted(t *testing.T) {
 	for _, folder := range folders {
 		w.exits(0, "validate", folder)
 		w.installsOnce(folder)
-		w.omits(w.exits(0, "delete", "--yes"), "keep ")
+		equal(w, "what delete keeps", w.operate("delete", "--yes").objects("keep"), nil)
 		w.eventually("nothing is left of "+folder, func() bool {
 			return !slices.ContainsFunc(w.inventory(), func(o string) bool { return !slices.Contains(before, o) })
 		})
@@ -89,7 +89,7 @@ func TestCorpusAllTogether(t *testing.T) {
 	w, folders := corpusWorld(t, "current", cluster.Options{})
 	outcome := w.installsOnce(w.dir)
 	equal(w, "the addons", len(outcome.Addons), len(folders))
-	equal(w, "the warnings", outcome.Warnings, []reconcile.Problem{})
+	equal(w, "the warnings", outcome.Warnings, []report.Problem{})
 }
 
 func TestCorpusUpgrades(t *testing.T) {
@@ -106,11 +106,11 @@ func TestCorpusUpgrades(t *testing.T) {
 		outcome := w.report(0, syncArgs([]string{"--prune-whitelist=all", filepath.Join(older, "..", "..", "current", name)})...)
 		var left []string
 		for _, stale := range outcome.Stale {
-			left = append(left, stale.Object.Name+": "+stale.Reason)
+			left = append(left, stale.Object.Name+": "+string(stale.Cause))
 		}
 		var want []string
 		if name == "metallb" {
-			want = []string{"addresspools.metallb.io: left behind: CustomResourceDefinition is not on --prune-whitelist"}
+			want = []string{"addresspools.metallb.io: " + string(report.CauseLeftBehind)}
 		}
 		equal(w, "what is left of "+name, left, want)
 		w.quiet("--prune-whitelist=all", outcome.Directory)

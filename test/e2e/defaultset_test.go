@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // The default set's tests take turns anyway, so they are the steps of one test.
@@ -33,11 +35,11 @@ func twoVersionsSideBySide(w *world) {
 	w.write("metrics.yaml", deployment("metrics", legacy, labelled("k8s-app", "metrics"), system))
 
 	first := w.report(0, "sync", "--wait=false", "--prune-grace=1h")
-	equal(w, "the rules that hold the old versions", [2]int{ruleOf(first, "ReplicationController", "dns-v20"), ruleOf(first, "Deployment", "metrics-v1.2")}, [2]int{6, 6})
+	w.shows(first, held("ReplicationController/dns-v20", report.RuleGrace), held("Deployment/kube-system/metrics-v1.2", report.RuleGrace))
 	w.sync("--prune-inherited=false")
 	w.present("ReplicationController/dns-v20", "Deployment/kube-system/metrics-v1.2")
 
-	w.mentions(w.sync("--prune-grace=2s"), "prune    ReplicationController/NS/dns-v20: replaced by Deployment/NS/dns")
+	w.shows(w.sync("--prune-grace=2s"), changed(report.Prune, "ReplicationController/dns-v20", "Deployment/NS/dns"))
 	w.absent("ReplicationController/dns-v20", "Deployment/kube-system/metrics-v1.2")
 	w.present("Deployment/dns", "Deployment/kube-system/metrics")
 	w.eventually("the old controller's pods are gone", func() bool { return len(w.pods("dns-v20")) == 0 })
@@ -104,7 +106,7 @@ func slipAtALaptop(w *world) {
 	laptop := w.sibling()
 	laptop.write("mine.yaml", idle("mine", reconciled, labelled("app", "mine")))
 	for range 2 {
-		w.mentions(laptop.sync(laptop.dir), "Deployment/NS/inherited: it is inherited and has no successor")
+		w.shows(laptop.sync(laptop.dir), heldFor("Deployment/inherited", report.CauseInherited, "--set=default"))
 	}
 	w.present("Deployment/inherited")
 	w.absent("Deployment/old-mine")
@@ -121,7 +123,7 @@ func slipAtALaptop(w *world) {
 
 func modes(w *world) {
 	w.write("app.yaml", idle("app", reconciled), configMap("bare", "one"))
-	w.mentions(w.sync(), "app.yaml:", "ConfigMap/NS/bare: skipped: add the label addonmanager.kubernetes.io/mode: Reconcile")
+	w.shows(w.sync(), warning(place{ref: "ConfigMap/bare", file: "app.yaml"}, "addonmanager.kubernetes.io/mode: Reconcile"))
 	w.absent("ConfigMap/bare")
 	uid := w.uid("Deployment/app")
 	for _, mode := range []string{"", labelled("addonmanager.kubernetes.io/mode", "reconcile"), ensureExists, legacy, reconciled} {
@@ -139,7 +141,7 @@ func admissionControls(w *world) {
 	changes := w.report(0, syncArgs(flags)...).Changes
 	equal(w, "the first change", changes[0].Object.String(), "LimitRange/default/"+w.name)
 	check(w.t, os.Remove(filepath.Join(controls.dir, "limits.yaml")))
-	w.mentions(w.sync(flags...), "admission controls are never pruned")
+	w.shows(w.sync(flags...), heldFor("LimitRange/default/NS", report.CauseAdmissionControl))
 	w.present("LimitRange/default/NS")
 }
 
@@ -150,10 +152,12 @@ func releaseAll(w *world) {
 	w.create(idle("inherited", legacy))
 	w.write("app.yaml", idle("app", reconciled, annotated("addon-manager/ignore", "/spec/replicas")))
 	daemon := w.daemon("--prune-grace=1h")
-	w.awaitStatus("left behind", `"rule":6`)
+	w.awaitStatus(heldFor("ConfigMap/left", report.CauseLeftBehind), held("Deployment/inherited", report.RuleGrace))
 
-	w.mentions(w.exits(0, "release", "--all"), "ConfigMap/NS/left: kube-addon-manager would delete it", "Deployment/NS/app: kube-addon-manager would revert spec.replicas")
-	w.awaitStatus("Released")
+	released := w.operate("release", "--all")
+	w.hasStep(released, "note", "ConfigMap/left", "kube-addon-manager", "delete")
+	w.hasStep(released, "note", "Deployment/app", "kube-addon-manager", "spec.replicas")
+	w.awaitStatus(inState("app", report.Released))
 	daemon.stop()
 	w.sync("--prune-whitelist=upstream")
 	w.present("ConfigMap/left", "Deployment/inherited")

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/tree"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // endState is what must be the same however often the product was killed on the way.
@@ -131,12 +132,17 @@ func TestListThatFailsOnItsSecondPage(t *testing.T) {
 	}
 	for _, code := range []int{410, 500} {
 		p.inject(always, requestTo("GET", "/apis/apps/v1/deployments"), paged(refuse(code)))
-		for _, write := range w.writesDuring(func() { w.mentions(w.syncFails("--wait=false"), "cannot list Deployment.apps") }) {
+		for _, write := range w.writesDuring(func() { w.shows(w.syncFails("--wait=false"), failure(anywhere, "Deployment", faultMessage)) }) {
 			w.omits(write.URI, "deployments")
 		}
 	}
 	p.inject(always, requestTo("GET", "/apis/apps/v1/deployments"), paged(nil))
-	w.mentions(w.syncFails(), "a mass deletion: 4 of 5")
+	outcome := w.syncFails()
+	for _, name := range []string{"a", "b", "c", "d"} {
+		w.shows(outcome, heldFor("Deployment/"+name, report.CauseMassDeletion))
+	}
+	w.shows(outcome, inState("app", report.Healthy))
+	equal(w, "the changes once every page is read", outcome.Changes, []report.Change{})
 }
 
 func TestBrokenWatches(t *testing.T) {
@@ -178,7 +184,7 @@ func TestLaggingWatch(t *testing.T) {
 	w.patch("Deployment/new", `{metadata: {annotations: {addon-manager/paused: "true"}}, spec: {replicas: 0}}`)
 	w.awaitField("Deployment/new", "/status/readyReplicas", "")
 	w.write("app.yaml", deployment("new"), configMap("app", "three"))
-	w.awaitStatus(`"rule":7`)
+	w.awaitStatus(held("Deployment/old", report.RuleSuccessors))
 	catchUp()
 	w.present("Deployment/old")
 }
@@ -205,7 +211,7 @@ func TestPartialDiscovery(t *testing.T) {
 		out.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
 		_, _ = out.Write(tree.Encode(groups))
 	})
-	w.mentions(w.syncFails("--prune-whitelist=all"), "discovery of NS.example.com/v1 failed")
+	w.shows(w.syncFails("--prune-whitelist=all"), failure(about("Widget/named"), "NS.example.com/v1"))
 	w.present("Widget/named", "Widget/stale")
 	w.absent("Deployment/old")
 	p.heal()
@@ -227,7 +233,7 @@ func TestObjectChangesBetweenPlanAndDelete(t *testing.T) {
 				interfere(w)
 				server.ServeHTTP(out, r)
 			})
-			w.mentions(w.sync(), "no changes")
+			equal(w, "the changes", w.sync().Changes, []report.Change{})
 			equal(w, "tries to delete", met.Load(), 1)
 			w.present("Deployment/old")
 		})
@@ -241,7 +247,7 @@ func TestObjectStuckOnAFinalizer(t *testing.T) {
 	w.write("app.yaml", configMap("stays", "one"))
 	writes := w.writesDuring(func() {
 		for range 2 {
-			w.mentions(w.syncFails("--health-timeout=1s"), "waits for the finalizer example.com/stuck")
+			w.shows(w.syncFails("--health-timeout=1s"), failure(about("Deployment/old"), "example.com/stuck"))
 		}
 	})
 	equal(w, "deletes", strings.Count(fmt.Sprint(writes), "delete "), 1)
@@ -262,7 +268,14 @@ func TestHalfWrittenFile(t *testing.T) {
 	uid := w.uid("Deployment/second")
 	file, err := os.Create(filepath.Join(w.dir, "app.yaml"))
 	check(t, err)
-	for _, part := range []struct{ text, shows string }{{"", "names no object"}, {first, `"rule":6`}, {second[:30], `"rule":1`}} {
+	for _, part := range []struct {
+		text  string
+		shows fact
+	}{
+		{"", heldFor("Deployment/second", report.CauseEmptyDirectory)},
+		{first, held("Deployment/second", report.RuleGrace)},
+		{second[:30], held("Deployment/second", report.RuleComplete)},
+	} {
 		_, err = io.WriteString(file, part.text)
 		check(t, err)
 		w.awaitStatus(part.shows)
@@ -289,7 +302,7 @@ func TestFolderThatTurnsUnreadable(t *testing.T) {
 	daemon.start()
 	w.awaitSettled(2)
 	check(t, os.Chmod(filepath.Join(w.dir, "app"), 0))
-	w.awaitStatus("permission denied", `"rule":1`)
+	w.awaitStatus(failure(anywhere, "permission denied"), heldFor("Deployment/app", report.CauseUnreadableFile))
 	w.present("Deployment/app")
 	check(t, os.Chmod(filepath.Join(w.dir, "app"), 0o755))
 	w.awaitSettled(2)
@@ -312,7 +325,7 @@ func TestDamagedClocks(t *testing.T) {
 	w.daemon("--prune-grace=1h")
 	w.awaitSettled(1)
 	w.write("app.yaml", configMap("stays", "one"))
-	w.awaitStatus(`"rule":6`)
+	w.awaitGrace("Deployment/old")
 	future := fmt.Sprintf(`data: {ledger.json: '{"version":1,"stale":{%q:{"since":"2999-01-01T00:00:00Z"}}}'}`, w.uid("Deployment/old"))
 	for _, damage := range []func(){func() { w.patch(w.ledgerRef(), future) }, func() { w.delete(w.ledgerRef()) }} {
 		due := w.status().Stale[0].PruneAt
@@ -323,7 +336,7 @@ func TestDamagedClocks(t *testing.T) {
 	}
 	const later = `{"version":2,"pauses":{"*":{"by":"someone","since":"2026-01-01T00:00:00Z"}}}`
 	w.patch(w.ledgerRef(), "data: {ledger.json: '"+later+"'}")
-	w.awaitStatus("it has format 2", `"state":"Paused"`)
-	w.mentions(w.exits(1, "resume"), "it has format 2")
+	w.awaitStatus(failure(anywhere, "addon-manager-NS-state"), heldFor("Deployment/old", report.CauseLedgerUnavailable), inState("app", report.Paused))
+	w.mentions(w.exits(1, "resume"), "addon-manager-NS-state")
 	w.has(w.ledgerRef(), "/data/ledger.json", later)
 }

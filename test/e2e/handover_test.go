@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -98,6 +99,21 @@ func (w *world) asWritten(ref string) {
 	w.has(ref, "/metadata/annotations/addon-manager~1handover", "")
 }
 
+// awaitStalledHandover waits until "new" has taken one node from "old", and the status says why it does not serve it.
+func (w *world) awaitStalledHandover(cause string) {
+	w.t.Helper()
+	w.awaitStatus(inState("proxy", report.Unhealthy, "DaemonSet/NS/old", cause))
+	equal(w, "the old pods", len(w.readyPods("old")), nodeCount-1)
+}
+
+// awaitHandedOver waits until "new", which was created parked, is as its manifest says.
+func (w *world) awaitHandedOver() {
+	w.t.Helper()
+	w.awaitField("DaemonSet/new", "/spec/updateStrategy/type", "RollingUpdate")
+	w.asWritten("DaemonSet/new")
+	equal(w, "whether it was created as written", w.field("DaemonSet/new", "/metadata/generation") == "1", false)
+}
+
 func TestHigherPriorityEvictsEveryPodWithoutAHandover(t *testing.T) {
 	w := newWorld(t)
 	least := w.startHandover()
@@ -119,7 +135,8 @@ func TestHandover(t *testing.T) {
 			w.write("renamed.yaml", daemonSet("new", edits...))
 			daemon := w.daemon("--prune-grace=1h")
 			pods := w.awaitReady("new", nodeCount)
-			daemon.awaitLog("the handover is over")
+			w.awaitHandedOver()
+			w.eventually("each old pod has its Event", func() bool { return len(w.events("Handover", "Pod/NS/old-")) == nodeCount })
 			w.present("DaemonSet/old")
 			daemon.stop()
 			w.sync()
@@ -128,7 +145,7 @@ func TestHandover(t *testing.T) {
 			w.quiet()
 			equal(w, "the pods", w.readyPods("new"), pods)
 			equal(w, "the fewest nodes served", least(), nodeCount-1)
-			w.mentions(strings.Join(w.events("Handover", "NS/new"), "\n"), "frees the host port on node-3")
+			w.mentions(messagesOf(w.events("Handover", "Pod/NS/old-")), "node-3", "DaemonSet/NS/new")
 		})
 	}
 }
@@ -137,14 +154,14 @@ func TestFailedHandoverCostsOneNode(t *testing.T) {
 	for name, c := range map[string]struct{ priority, next, survivor string }{
 		"put back":                    {"", daemonSet("old", withHostPort("app")), "old"},
 		"put back, a higher priority": {highPriority, daemonSet("old", withHostPort("app")), "old"},
-		"mended":                      {highPriority, daemonSet("new", withHostPort("mended"), podSpec(highPriority)), "new"},
+		"fixed":                       {highPriority, daemonSet("new", withHostPort("fixed"), podSpec(highPriority)), "new"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			least := w.startHandover()
 			w.write("proxy.yaml", daemonSet("new", withHostPort(cluster.Unpullable), podSpec(c.priority)))
 			daemon := w.daemon("--prune-grace=0")
-			w.awaitStatus("still holds 4 of its nodes", "ImagePullBackOff")
+			w.awaitStalledHandover("ImagePullBackOff")
 			daemon.kill()
 			w.syncFails("--health-timeout=2s")
 			untouched := w.readyPods("old")
@@ -190,7 +207,8 @@ func TestHandoverFreesOnlyContestedNodes(t *testing.T) {
 			w.write("proxy.yaml", daemonSet("old", withHostPort("app"), onNodes("node-1, node-2, node-3")))
 			w.sync()
 			w.write("proxy.yaml", daemonSet("new", withHostPort("app"), onNodes(c.nodes)))
-			w.daemon("--prune-grace=1h").awaitLog("the handover is over")
+			w.daemon("--prune-grace=1h")
+			w.awaitHandedOver()
 			w.awaitReady("new", 2)
 			equal(w, "the old pods", len(w.readyPods("old")), c.oldLeft)
 		})

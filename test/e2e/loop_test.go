@@ -1,11 +1,12 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -20,7 +21,8 @@ func TestDaemonPutsFilesAndObjectsRight(t *testing.T) {
 
 	w.patch("Deployment/app", image("tampered"))
 	w.awaitField("Deployment/app", "/spec/template/spec/containers/0/image", "app")
-	daemon.awaitLog("repair Deployment/NS/app: changed in the cluster: spec.template.spec.containers[0].image")
+	repair := daemon.awaitReason("spec.template.spec.containers[0].image")
+	equal(w, "the log's record", [2]string{repair.Msg, repair.Object}, [2]string{string(report.Repair), w.expand("Deployment/NS/app")})
 
 	w.patch("ConfigMap/app", `data: {key: tampered, theirs: stays}`)
 	w.awaitField("ConfigMap/app", "/data", `{"key":"two","theirs":"stays"}`)
@@ -74,7 +76,7 @@ func TestDirectoryThatIsReplaced(t *testing.T) {
 		"removed and made again": func(w *world, value string) {
 			w.remove("")
 			if w.get("ConfigMap/app") != nil {
-				w.awaitStatus("no such file or directory")
+				w.awaitStatus(failure(anywhere, "no such file or directory"))
 			}
 			fill(w, w.dir, value)
 		},
@@ -113,7 +115,7 @@ func TestEnsureExists(t *testing.T) {
 	w.sync()
 	w.quiet()
 	w.write("app.yaml", configMap("other", "two"))
-	w.mentions(w.sync("--prune-whitelist=all"), "ConfigMap/NS/once: kept: its mode is EnsureExists (rule 5)")
+	w.shows(w.sync("--prune-whitelist=all"), heldFor("ConfigMap/once", report.CauseMode, "EnsureExists"), held("ConfigMap/once", report.RuleUnprotected))
 	w.has("ConfigMap/once", "/data/key", "edited")
 	w.has("Deployment/demoted", "/spec/template/spec/containers/0/image", "app")
 }
@@ -127,20 +129,18 @@ func TestGraceIsKeptInTheCluster(t *testing.T) {
 	uid := w.uid("Deployment/old")
 
 	w.remove("old.yaml")
-	w.awaitStatus(`"rule":6`)
-	due := w.status().Stale[0].PruneAt
+	due := w.awaitGrace("Deployment/old")
 	daemon.kill()
 	w.write("stays.yaml", configMap("stays", "two"), configMap("more", "one"))
 	w.daemon("--prune-grace=1h")
-	w.awaitStatus(`"objects":2`)
+	w.eventually("the new daemon has published", func() bool { return w.status().Addons[0].Objects == 2 })
 	equal(w, "the end of the grace after kill -9", w.status().Stale[0].PruneAt, due)
 
 	w.write("old.yaml", idle("old"))
 	w.awaitSettled(2)
 	equal(w, "the UID", w.uid("Deployment/old"), uid)
 	w.remove("old.yaml")
-	w.awaitStatus(`"rule":6`)
-	if again := w.status().Stale[0].PruneAt; !again.After(due) {
+	if again := w.awaitGrace("Deployment/old"); !again.After(due) {
 		t.Fatalf("the manifest's return did not cancel the clock: %v, then %v", due, again)
 	}
 }
@@ -152,18 +152,22 @@ func TestLastOfItsKindAndNamespaceIsPruned(t *testing.T) {
 	w.write("far.yaml", daemonSet("far", inNamespace("NS-far")), service("far", inNamespace("NS-far")))
 	w.sync()
 	w.remove("far.yaml")
-	w.mentions(w.sync("--prune-grace=2s"), "waiting: DaemonSet/NS-far/far: its grace [left", "prune    DaemonSet/NS-far/far", "left behind")
+	pruning := w.start(syncArgs([]string{"--prune-grace=2s", "-o", "json", "--log-format=json"})...).expect(0)
+	equal(w, "whether the log says how long it waits", pruning.awaitReason("DaemonSet/NS-far/far").Left != "", true)
+	var outcome report.Report
+	check(t, json.Unmarshal([]byte(pruning.stdout.String()), &outcome))
+	w.shows(outcome, changed(report.Prune, "DaemonSet/NS-far/far"), heldFor("Service/NS-far/far", report.CauseLeftBehind, "--prune-whitelist"))
 	w.absent("DaemonSet/NS-far/far")
 	w.present("Service/NS-far/far")
 	w.sync("--prune-whitelist=all")
 	w.absent("Service/NS-far/far")
-	equal(w, "prune events", len(w.events("Pruned", "NS-far/far")), 2)
+	equal(w, "prune events", [2]int{len(w.events("Pruned", "DaemonSet/NS-far/far")), len(w.events("Pruned", "Service/NS-far/far"))}, [2]int{1, 1})
 }
 
 func TestWorstOrderConvergesInOnePass(t *testing.T) {
 	w := newWorld(t)
 	w.write("all.yaml", widget("w", inNamespace("NS-new"), `spec: {size: 3}`), widgetDefinition("size: {type: integer}"), manifest("v1", "Namespace", "NS-new"))
-	w.mentions(w.exits(3, "plan", "--exit-code"), "create   Widget/NS-new/w", "+  size: 3")
+	w.shows(w.report(3, "plan", "--exit-code"), changed(report.Create, "Widget/NS-new/w", "+  size: 3"))
 	w.absent("Namespace/NS-new", w.ledgerRef(), w.statusRef())
 	w.sync("--wait=false")
 	w.has("Widget/NS-new/w", "/spec/size", "3")
@@ -187,8 +191,12 @@ func TestBadInputTouchesOnlyItself(t *testing.T) {
 	w.write("theirs.yaml", configMap("theirs", "ours"))
 	w.write("misspelt.yaml", deployment("misspelt", `spec: {replicsa: 1}`))
 	w.write("good.yaml", configMap("good", "one"))
-	w.mentions(w.syncFails(), "broken.yaml:", "defined differently in same.yaml:1 and twice.yaml:1", "extensions/v1beta1; use apps/v1",
-		`belongs to the set "NS-other"`, `misspelt.yaml:6: Deployment/NS/misspelt: unknown field "spec.replicsa"`)
+	w.shows(w.syncFails(),
+		failure(inFile("broken.yaml")),
+		failure(about("ConfigMap/twice"), "same.yaml:1", "twice.yaml:1"),
+		failure(about("Deployment/ancient"), "extensions/v1beta1", "apps/v1"),
+		failure(about("ConfigMap/theirs"), "NS-other"),
+		failure(place{"Deployment/misspelt", "misspelt.yaml", 6}, "spec.replicsa"))
 	w.present("ConfigMap/good")
 	w.absent("Deployment/misspelt")
 	w.has("ConfigMap/twice", "/data/key", "one")
@@ -197,15 +205,15 @@ func TestBadInputTouchesOnlyItself(t *testing.T) {
 	w.daemon()
 	w.write("good.yaml", configMap("good", "two"))
 	w.awaitField("ConfigMap/good", "/data/key", "two")
-	w.awaitStatus("run on")
-	equal(w, "events of one lasting failure", len(w.events("Failed", "NS/ancient")), 1)
+	w.awaitStatus(publishedBy("run"))
+	equal(w, "events of one lasting failure", len(w.events("Failed", "Deployment/NS/ancient")), 1)
 }
 
 func TestNamedSetAdoptsOnlyWhenAsked(t *testing.T) {
 	w := newWorld(t)
 	w.create(configMap("theirs", "theirs"))
 	w.write("app.yaml", manifest("v1", "Namespace", "NS", labelled("ours", "yes")), configMap("theirs", "ours"))
-	w.mentions(w.syncFails(), "--adopt")
+	w.shows(w.syncFails(), failure(about("ConfigMap/theirs"), "--adopt"))
 	w.has("ConfigMap/theirs", "/data/key", "theirs")
 	w.has("Namespace/NS", "/metadata/labels/ours", "")
 	w.sync("--adopt")
@@ -221,7 +229,7 @@ func TestPausedAnnotation(t *testing.T) {
 	w.write("app.yaml", configMap("app", "two"), configMap("other", "two"))
 	w.sync()
 	w.has("ConfigMap/app", "/data/key", "hotfix")
-	w.mentions(w.exits(0, "status"), "paused   ConfigMap/NS/app")
+	equal(w, "the pauses", w.report(0, "status").Pauses, []report.Pause{{Addon: "app", Object: report.Object{Kind: "ConfigMap", Namespace: w.name, Name: "app"}}})
 	w.daemon()
 	w.patch("ConfigMap/app", `metadata: {annotations: {addon-manager/paused: null}}`)
 	w.awaitField("ConfigMap/app", "/data/key", "two")
@@ -236,10 +244,11 @@ func TestAbsentAPIServer(t *testing.T) {
 	w.write("app.yaml", manifest("v1", "Namespace", "NS"), configMap("app", "one"))
 	boot.write("app.yaml", manifest("v1", "Namespace", "NS"), deployment("app"))
 
-	w.mentions(w.syncFails(), "cannot reach the API server")
-	daemon, script := w.start("run", "--listen=127.0.0.1:0"), boot.start("sync", "--wait=applied")
-	daemon.awaitLog("cannot reach the API server")
-	script.awaitLog("waiting: cannot reach the API server")
+	const refused = "connection refused"
+	w.shows(w.syncFails(), failure(anywhere, refused))
+	daemon, script := w.candidate("--listen=127.0.0.1:0"), boot.start("sync", "--wait=applied", "--log-format=json")
+	daemon.awaitReason(refused)
+	script.awaitReason(refused)
 	alive, _ := daemon.fetch("/healthz")
 	ready, _ := daemon.fetch("/readyz")
 	equal(w, "the probes", [2]int{alive, ready}, [2]int{200, 503})
@@ -282,8 +291,8 @@ func TestStarterAddons(t *testing.T) {
 	w.has("Deployment/kube-system/coredns", "/status/readyReplicas", "2")
 	w.present("DaemonSet/kube-system/node-exporter", "ConfigMap/kube-system/coredns")
 	w.quiet()
-	table := strings.Fields(w.exits(0, "status"))
-	equal(w, "the first line of the table", table[5:9], []string{"dns", "Healthy", "6/6", "2/2"})
+	dns := w.report(0, "status").Addons[0]
+	equal(w, "the first addon", dns, report.Addon{Name: "dns", State: report.Healthy, Ready: 6, Objects: 6, ReadyPods: 2, Pods: 2})
 	w.exits(0, "delete", "--yes")
 }
 
@@ -300,12 +309,4 @@ func TestUsageErrors(t *testing.T) {
 	w.mentions(w.exits(0, "completion", "bash"), "addon-manager")
 	w.mentions(w.exits(0, "sync", "--help"), "Examples:")
 	equal(w, "requests", len(w.requests()), 0)
-}
-
-func TestUsersTextStaysText(t *testing.T) {
-	w := newWorld(t)
-	w.write("a\x1b[31m\nb.yaml", configMap("app", "\x1b]0;title\a", labelled("addonmanager.kubernetes.io/mode", "\x1b[2J")), configMap("other", "\x1b[2J"))
-	w.omits(w.exits(0, "validate")+w.exits(0, "plan")+w.sync()+w.exits(0, "pause", "--reason=\x1b[2J")+w.exits(0, "status"), "\x1b", "\a")
-	w.present("ConfigMap/other")
-	w.mentions(w.exits(0, "status"), `paused   the whole set: by NS`, `\x1b[2J`)
 }

@@ -4,21 +4,24 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/addonmanager/addon-manager/pkg/reconcile"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
 // master is another machine with a directory and a user of its own.
 func (w *world) master(host string) *world {
-	m := w.sibling()
-	m.env, m.kubeconfig = []string{"HOSTNAME=" + host}, filepath.Join(filepath.Dir(m.dir), "kubeconfig")
-	check(w.t, cluster.WriteKubeconfig(m.kubeconfig, w.cluster.ConfigFor(w.name+host, cluster.Masters, cluster.Audited), w.name))
+	m := w.sibling().as(host)
+	m.env = []string{"HOSTNAME=" + host}
 	m.write("app.yaml", configMap("app", host))
 	return m
 }
@@ -26,32 +29,37 @@ func (w *world) master(host string) *world {
 func (w *world) awaitLeader(host string) {
 	w.t.Helper()
 	w.awaitField("ConfigMap/app", "/data/key", host)
-	w.awaitStatus("run on " + host)
+	w.awaitStatus(publishedBy("run", host))
+}
+
+func (w *world) leaseHolder() string {
+	w.t.Helper()
+	return w.field(w.leaseRef(), "/spec/holderIdentity")
 }
 
 func TestFailover(t *testing.T) {
 	w := newWorld(t)
 	a, b := w.master("a"), w.master("b")
 	a.write("old.yaml", idle("old"))
-	first := a.start("run", "--prune-grace=1h", "--listen=127.0.0.1:0")
+	first := a.candidate("--prune-grace=1h", "--listen=127.0.0.1:0")
 	w.awaitSettled(2)
 	a.remove("old.yaml")
-	w.awaitStatus(`"rule":6`)
-	due := w.status().Stale[0].PruneAt
-	second := b.start("run", "--prune-grace=1h", "--listen=127.0.0.1:0")
-	second.awaitLog("standing by [leader a_")
+	due := w.awaitGrace("Deployment/old")
+	second := b.candidate("--prune-grace=1h", "--listen=127.0.0.1:0")
+	w.mentions(w.leaseHolder(), "a_")
+	second.awaitStandby(w.leaseHolder())
 	first.awaitMetric(`addon_manager_leader{set="NS"} 1`)
 	first.awaitMetric(`addon_manager_stale_objects{rule="6",set="NS"} 1`)
 	first.awaitMetric(`addon_manager_actions_total{result="success",set="NS",verb="create"} 2`)
 	first.awaitMetric(`addon_manager_addon_healthy{addon="app",set="NS"} 1`)
 	second.awaitMetric(`addon_manager_leader{set="NS"} 0`)
-	w.mentions(b.syncFails(), "a daemon is running: a_")
+	w.shows(b.syncFails(), failure(anywhere, reconcile.ErrDaemonRunning.Error(), w.leaseHolder()))
 	w.has("ConfigMap/app", "/data/key", "a")
 
 	first.stop()
 	w.awaitLeader("b")
-	first = a.start("run", "--prune-grace=1h")
-	first.awaitLog("standing by")
+	first = a.candidate("--prune-grace=1h")
+	first.awaitStandby(w.leaseHolder())
 	second.kill()
 	w.awaitLeader("a")
 	equal(w, "the end of the grace", w.status().Stale[0].PruneAt, due)
@@ -60,12 +68,12 @@ func TestFailover(t *testing.T) {
 func TestLeaderThatLosesItsLeaseStopsWriting(t *testing.T) {
 	w := newWorld(t)
 	w.write("app.yaml", configMap("app", "one"))
-	daemon := w.start("run")
+	daemon := w.candidate()
 	w.awaitSettled(1)
 	w.patch(w.leaseRef(), `spec: {holderIdentity: usurper, leaseDurationSeconds: 3600}`)
 	writes := w.writesDuring(func() {
 		w.write("app.yaml", configMap("app", "two"))
-		daemon.awaitLog("standing by [leader usurper]")
+		daemon.awaitStandby("usurper")
 	})
 	equal(w, "writes", len(writes), 0)
 	w.delete(w.leaseRef())
@@ -76,9 +84,9 @@ func TestHandoverGoesOnUnderANewLeader(t *testing.T) {
 	w := newWorld(t)
 	least := w.startHandover()
 	w.write("proxy.yaml", daemonSet("new", withHostPort("app"), podSpec("volumes: [{name: v, configMap: {name: late}}]")))
-	first := w.start("run", "--prune-grace=0")
-	w.awaitStatus("still holds 4 of its nodes")
-	w.start("run", "--prune-grace=0").awaitLog("standing by")
+	first := w.candidate("--prune-grace=0")
+	w.awaitStalledHandover("FailedMount")
+	w.candidate("--prune-grace=0").awaitStandby(w.leaseHolder())
 	first.stop()
 	w.create(configMap("late", "one"))
 	w.awaitAbsent("DaemonSet/old")
@@ -90,19 +98,21 @@ func TestRevisions(t *testing.T) {
 	a, b := w.master("a"), w.master("b")
 	a.write(".revision", "1.9.0\n")
 	b.write(".revision", "v1.10.0")
-	older := a.start("run")
+	older := a.candidate()
 	w.awaitLeader("a")
-	newer := b.start("run")
+	newer := b.candidate()
 	w.awaitLeader("b")
-	older.awaitLog("a standby has a newer directory")
-	w.mentions(w.exits(0, "status"), "at revision v1.10.0")
+	older.awaitLog("why it gave way", func(r record) bool {
+		return r.Level == "WARN" && r.Reason != "" && !strings.Contains(r.Reason, reconcile.ErrOlderRevision.Error())
+	})
+	equal(w, "the revision", w.report(0, "status").Revision, "v1.10.0")
 
 	newer.stop()
-	older.awaitLog("it has revision 1.9.0, and revision v1.10.0 was applied")
+	older.awaitReason(reconcile.ErrOlderRevision.Error(), "1.9.0", "v1.10.0")
 	w.has(w.leaseRef(), "/spec/holderIdentity", "")
 	older.stop()
 	a.remove(".revision")
-	w.mentions(a.syncFails(), "it has no .revision", "--allow-older")
+	w.shows(a.syncFails(), failure(anywhere, ".revision", "--allow-older"))
 	w.has("ConfigMap/app", "/data/key", "b")
 	a.sync("--allow-older")
 	w.has("ConfigMap/app", "/data/key", "a")
@@ -113,7 +123,7 @@ func TestFollowsTheControllerManager(t *testing.T) {
 	const lease = "Lease/kube-system/kube-controller-manager"
 	w.create(manifest("coordination.k8s.io/v1", "Lease", "kube-controller-manager", inNamespace("kube-system"), `spec: {holderIdentity: a2_uid}`))
 	for _, host := range []string{"a", "b"} {
-		w.master(host).start("run", "--leader-elect=controller-manager").awaitLog("does not lead on this host")
+		w.master(host).candidate("--leader-elect=controller-manager").awaitStandby("a2_uid")
 	}
 	w.absent("ConfigMap/app")
 	for _, host := range []string{"a", "b"} {
@@ -130,16 +140,17 @@ func TestOldManagersVariables(t *testing.T) {
 		w.sync()
 	}
 	w.env = []string{"KUBECTL_OPTS=--kubeconfig=/no/such/file"}
-	w.mentions(w.syncFails(), "/no/such/file")
+	w.mentions(w.exits(1, "sync"), "/no/such/file")
 	w.sync("--kubeconfig", w.kubeconfig)
 	w.env = []string{"TEST_ADDON_CHECK_INTERVAL_SEC=soon"}
 	w.mentions(w.exits(2, "run"), "TEST_ADDON_CHECK_INTERVAL_SEC")
 
 	logFile := filepath.Join(t.TempDir(), "log")
-	check(t, os.WriteFile(logFile, []byte("{\"msg\":\"earlier\"}\n"), 0o600))
+	const earlier = "an earlier line\n"
+	check(t, os.WriteFile(logFile, []byte(earlier), 0o600))
 	w.env = []string{"TEST_ADDON_CHECK_INTERVAL_SEC=1", "ADDON_MANAGER_LEADER_ELECTION=false"}
 	asked := len(w.requests())
-	daemon := w.start("run", "--log-file", logFile, "--log-format=json")
+	daemon := w.candidate("--log-file", logFile)
 	w.eventually("two resyncs", func() bool {
 		discoveries := 0
 		for _, request := range w.requests()[asked:] {
@@ -153,14 +164,9 @@ func TestOldManagersVariables(t *testing.T) {
 	daemon.stop()
 	log, err := os.ReadFile(logFile)
 	check(t, err)
-	var messages []string
-	for line := range strings.Lines(string(log)) {
-		var record struct{ Msg string }
-		check(t, json.Unmarshal([]byte(line), &record))
-		messages = append(messages, record.Msg)
-	}
-	equal(w, "the log", messages, []string{"earlier", "managing the cluster", "leading"})
-	w.mentions(string(log), w.cluster.Config.Host)
+	equal(w, "the log file", string(log), earlier+daemon.stderr.String())
+	equal(w, "the records: the cluster, and that it leads", len(daemon.log()), 2)
+	equal(w, "the server in the first", daemon.log()[0].Server, w.cluster.Config.Host)
 }
 
 func TestRightsInOneNamespace(t *testing.T) {
@@ -172,21 +178,30 @@ func TestRightsInOneNamespace(t *testing.T) {
 	w.create(manifest("rbac.authorization.k8s.io/v1", "Role", "all", grant(`"*"`)), manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "all",
 		`{roleRef: {kind: Role, name: all}, subjects: [{kind: User, name: NS}]}`))
 	w.write("app.yaml", configMap("app", "one"), idle("old"))
-	daemon := w.start("run", "--prune-grace=0")
+	daemon := w.candidate("--prune-grace=0")
 	w.awaitPresent("Deployment/old")
 	w.patch("ConfigMap/app", `data: {key: tampered}`)
 	w.awaitField("ConfigMap/app", "/data/key", "one")
 	w.write("app.yaml", configMap("app", "one"), idle("new"))
 	w.awaitAbsent("Deployment/old")
-	w.mentions(w.exits(0, "status"), "may not list")
+	warnings := w.report(0, "status").Warnings
+	equal(w, "the warnings", len(warnings), 1)
+	w.mentions(warnings[0].Message, "daemonsets")
 	daemon.stop()
-	equal(w, "how often it says what it may not list", strings.Count(daemon.output(), "may not list"), 1)
+	logged := slices.DeleteFunc(daemon.log(), func(r record) bool { return r.Level != "WARN" || !strings.Contains(r.Reason, "daemonsets") })
+	equal(w, "how often it says what it may not list", len(logged), 1)
 
 	w.patch("Role/all", grant("get, create, patch, delete"))
 	w.write("app.yaml", configMap("app", "one"), idle("new", image("two")))
+	client, err := kubernetes.NewForConfig(w.cluster.ConfigFor(w.name))
+	check(t, err)
 	w.eventually("the narrower role is in force", func() bool {
-		return strings.Contains(w.sync("--wait=false"), "deployments, horizontalpodautoscalers in "+w.name)
+		_, err := client.AppsV1().Deployments(w.name).List(t.Context(), metav1.ListOptions{})
+		return apierrors.IsForbidden(err)
 	})
+	narrower := w.sync("--wait=false")
+	w.shows(narrower, warning(anywhere, "deployments", "horizontalpodautoscalers", "NS"))
+	equal(w, "whether the warning is the same as before", slices.Equal(narrower.Warnings, warnings), false)
 	w.has("Deployment/new", "/spec/template/spec/containers/0/image", "two")
 	for _, write := range w.writesDuring(func() { w.sync("--wait=false") }) {
 		w.omits(write.URI, "deployments")

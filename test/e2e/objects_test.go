@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/addonmanager/addon-manager/internal/tree"
-	"github.com/addonmanager/addon-manager/pkg/reconcile"
 )
 
 // paths gives each kind's collection. The tests read the cluster with none of the product's client code.
@@ -208,65 +206,4 @@ func (w *world) awaitReady(workload string, count int) []string {
 	w.t.Helper()
 	w.eventually(fmt.Sprintf("%s has %d Ready pods", workload, count), func() bool { return len(w.readyPods(workload)) == count })
 	return w.readyPods(workload)
-}
-
-// events returns the messages of the product's events of one reason that mention a text.
-func (w *world) events(reason, text string) []string {
-	w.t.Helper()
-	list, err := w.cluster.Client.CoreV1().Events("").List(context.Background(), metav1.ListOptions{FieldSelector: "source=addon-manager,reason=" + reason})
-	check(w.t, err)
-	var messages []string
-	for _, event := range list.Items {
-		if strings.Contains(event.Message, w.expand(text)) {
-			messages = append(messages, event.Message)
-		}
-	}
-	return messages
-}
-
-func (w *world) statusRef() string { return "ConfigMap/kube-system/addon-manager-" + w.set }
-func (w *world) ledgerRef() string { return w.statusRef() + "-state" }
-func (w *world) leaseRef() string  { return "Lease/kube-system/addon-manager-" + w.set }
-
-func (w *world) status() (status reconcile.Report) {
-	w.t.Helper()
-	if text := w.field(w.statusRef(), "/data/status.json"); text != "" {
-		check(w.t, json.Unmarshal([]byte(text), &status))
-	}
-	return status
-}
-
-// awaitStatus waits until the published status holds every text.
-func (w *world) awaitStatus(texts ...string) {
-	w.t.Helper()
-	var status string
-	defer func() {
-		if w.t.Failed() {
-			w.t.Log("status:", status)
-		}
-	}()
-	w.eventually(fmt.Sprintf("the status has %q", texts), func() bool {
-		status = w.field(w.statusRef(), "/data/status.json")
-		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(status, w.expand(text)) })
-	})
-}
-
-// awaitSettled waits until every addon is healthy and nothing is stale.
-func (w *world) awaitSettled(addons int) {
-	w.t.Helper()
-	w.eventually("the set has settled", func() bool {
-		status := w.status()
-		return len(status.Addons) == addons && len(status.Stale)+len(status.Failures) == 0 &&
-			!slices.ContainsFunc(status.Addons, func(a reconcile.Addon) bool { return a.State != "Healthy" })
-	})
-}
-
-// ruleOf returns the rule that holds a stale object in a report, or -1.
-func ruleOf(r reconcile.Report, kind, name string) int {
-	for _, stale := range r.Stale {
-		if stale.Object.Kind == kind && stale.Object.Name == name {
-			return stale.Rule
-		}
-	}
-	return -1
 }

@@ -1,10 +1,12 @@
 package e2e
 
 import (
-	"fmt"
+	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -15,8 +17,8 @@ func TestPauseAndResume(t *testing.T) {
 	w.write("other.yaml", configMap("other", "one"))
 	daemon := w.daemon("--prune-grace=0")
 	w.awaitSettled(2)
-	w.mentions(w.exits(1, "pause", "dsn"), "known addons: dns, other")
-	w.mentions(w.exits(1, "pause", "--set=no-such"), "known sets:", "NS")
+	w.mentions(w.exits(1, "pause", "dsn"), "dsn", "dns, other")
+	w.mentions(w.exits(1, "pause", "--set=no-such"), "no-such", "NS")
 	w.mentions(w.exits(0, "__complete", "pause", ""), "dns\nother\n")
 	w.mentions(w.exits(0, "__complete", "status", "--set", ""), "NS\n")
 	for _, command := range [][]string{{"pause"}, {"approve"}, {"release", "dns"}, {"release", "--all"}} {
@@ -33,23 +35,25 @@ func TestPauseAndResume(t *testing.T) {
 	daemon = w.daemon("--prune-grace=0", "--listen=127.0.0.1:0")
 	w.write("other.yaml", configMap("other", "two"))
 	w.awaitField("ConfigMap/other", "/data/key", "two")
-	w.awaitStatus("kept: it is paused")
+	w.awaitStatus(heldFor("Deployment/extra", report.CausePaused))
 	w.has("Deployment/dns", imagePath, "hotfix")
 	w.absent("ConfigMap/dns")
-	w.mentions(w.exits(0, "status"), "Paused", "paused   dns: by NS since", "a hotfix")
+	status := w.report(0, "status")
+	w.shows(status, inState("dns", report.Paused))
+	equal(w, "the pauses", status.Pauses, []report.Pause{{Addon: "dns", By: w.user, Reason: "a hotfix", Since: status.Pauses[0].Since}})
+	equal(w, "whether the pause has a start", !status.Pauses[0].Since.IsZero(), true)
 	daemon.awaitMetric(`addon_manager_paused_since_timestamp_seconds{addon="dns",by="NS",reason="a hotfix"`)
 
-	resumed := w.exits(0, "resume", "dns")
-	w.mentions(resumed, "left in place: spec.template.spec.containers[name=main].env[name=DEBUG]")
-	w.omits(resumed, ".image")
+	note := w.hasStep(w.operate("resume", "dns"), "note", "Deployment/dns", "spec.template.spec.containers[name=main].env[name=DEBUG]")
+	w.omits(note, ".image")
 	w.awaitField("Deployment/dns", imagePath, "app")
 	w.awaitPresent("ConfigMap/dns")
 	w.awaitAbsent("Deployment/extra")
-	equal(w, "events", len(w.events("Paused", "NS"))+len(w.events("Resumed", "NS")), 2)
+	equal(w, "events", [2]int{len(w.events("Paused", w.statusRef())), len(w.events("Resumed", w.statusRef()))}, [2]int{1, 1})
 
 	w.exits(0, "pause")
 	w.write("new.yaml", configMap("new", "one"))
-	w.awaitStatus(`{"name":"new","state":"Paused"`)
+	w.awaitStatus(inState("new", report.Paused))
 	w.absent("ConfigMap/new")
 	w.exits(0, "resume")
 	w.awaitPresent("ConfigMap/new")
@@ -64,18 +68,18 @@ func TestApproveIsGoodOnce(t *testing.T) {
 	w.remove("kept.yaml")
 	for range 2 {
 		w.write("many.yaml", idle("a"), idle("b"), idle("c"), idle("d"))
-		w.awaitStatus(`{"name":"many","state":"Healthy"`)
-		w.mentions(w.exits(0, "approve"), "nothing that approve can lift")
+		w.awaitStatus(inState("many", report.Healthy))
+		equal(w, "the approvals with nothing held", len(w.operate("approve").Steps), 0)
 		w.remove("many.yaml")
-		w.awaitStatus(`"rule":8`, "addon-manager approve many --set NS")
+		w.awaitStatus(held("Deployment/a", report.RuleMassDeletion), offers("addon-manager approve many --set NS"))
 		w.present("Deployment/a", "Deployment/d")
-		w.mentions(w.exits(0, "approve"), "approved 4 holds")
+		equal(w, "the approvals", len(w.operate("approve").objects("approve")), 4)
 		w.eventually("only the kept one is left", func() bool { return w.field("Deployment/", "/items/1") == "" })
 		w.eventually("the status shows it", func() bool { return len(w.status().Stale) == 1 && len(w.status().Addons) == 1 })
 	}
 	w.present("Deployment/kept")
-	w.mentions(w.exits(0, "plan", "--prune-grace=5m"), "the prune settings differ", "--prune-grace=0s", "--prune-grace=5m0s")
-	w.omits(w.exits(0, "plan", "--prune-grace=0"), "differ")
+	w.shows(w.report(0, "plan", "--prune-grace=5m"), warning(anywhere, "--prune-grace=0s", "--prune-grace=5m0s"))
+	equal(w, "the warnings with the daemon's settings", w.report(0, "plan", "--prune-grace=0").Warnings, []report.Problem{})
 }
 
 func TestAddonMovesBetweenSets(t *testing.T) {
@@ -92,10 +96,10 @@ func TestAddonMovesBetweenSets(t *testing.T) {
 	to.awaitSettled(1)
 	pods := w.readyPods("app")
 
-	w.mentions(w.exits(1, "release", "app", "--to-set=no-such"), "known sets")
+	w.mentions(w.exits(1, "release", "app", "--to-set=no-such"), "no-such", to.set)
 	w.exits(0, "release", "app", "--to-set", to.set)
-	w.awaitStatus("Released")
-	to.awaitStatus("another set handed it in")
+	w.awaitStatus(inState("app", report.Released))
+	to.awaitStatus(heldFor("Deployment/app", report.CauseHandedIn))
 	to.write("app.yaml", addon...)
 	to.awaitSettled(2)
 	w.remove("app.yaml")
@@ -103,7 +107,7 @@ func TestAddonMovesBetweenSets(t *testing.T) {
 	w.has("Deployment/app", "/metadata/labels/addon-manager~1set", to.set)
 
 	to.exits(0, "release", "app")
-	to.awaitStatus("Released")
+	to.awaitStatus(inState("app", report.Released))
 	w.patch("ConfigMap/app", `data: {key: mine}`)
 	to.remove("app.yaml")
 	to.awaitSettled(1)
@@ -118,11 +122,13 @@ func TestReleaseAllInMidHandover(t *testing.T) {
 	w.daemon()
 	w.awaitSettled(1)
 	w.write("proxy.yaml", daemonSet("new", withHostPort(cluster.Unpullable)))
-	w.awaitStatus("still holds 4 of its nodes", "ImagePullBackOff")
+	w.awaitStalledHandover("ImagePullBackOff")
 	pods := w.readyPods("old")
 
-	w.mentions(w.exits(0, "release", "--all"), "restore  DaemonSet/NS/new", "restore  DaemonSet/NS/old")
-	w.awaitStatus("Released")
+	released := w.operate("release", "--all")
+	w.hasStep(released, "restore", "DaemonSet/new")
+	w.hasStep(released, "restore", "DaemonSet/old")
+	w.awaitStatus(inState("proxy", report.Released))
 	w.asWritten("DaemonSet/old")
 	w.asWritten("DaemonSet/new")
 	for _, pod := range append(w.pods("old"), w.pods("new")...) {
@@ -139,15 +145,19 @@ func TestDeleteSet(t *testing.T) {
 	daemon := w.start("run", "--adopt")
 	w.awaitSettled(1)
 	w.create(dataClaim(inNamespace("NS-shared")))
-	w.mentions(w.exits(1, "delete", "--yes"), "a daemon is running")
+	w.mentions(w.exits(1, "delete", "--yes"), w.leaseHolder())
 	daemon.stop()
-	w.mentions(w.exits(1, "delete", "--set=default", "--yes"), "never deleted")
-	w.mentions(w.exits(0, "delete", "--dry-run")+w.exits(1, "delete"), "delete   Deployment/NS/app", "nothing was deleted")
+	w.mentions(w.exits(1, "delete", "--set=default", "--yes"), "release --all")
+	w.hasStep(w.operate("delete", "--dry-run"), "delete", "Deployment/app")
+	w.mentions(w.exits(1, "delete"), "Deployment/NS/app", "--yes")
 	w.present("Deployment/app")
 
-	asked := w.command("delete")
+	asked := w.command("delete", "-o", "json")
 	asked.cmd.Stdin = strings.NewReader("y\n")
-	w.mentions(asked.start().expect(0).output(), "ConfigMap/NS/adopted: it was adopted", "Namespace/NS-shared: it holds PersistentVolumeClaim/NS-shared/data")
+	var deleted operation
+	check(t, json.Unmarshal([]byte(asked.start().expect(0).stdout.String()), &deleted))
+	w.hasStep(deleted, "keep", "ConfigMap/adopted")
+	w.hasStep(deleted, "keep", "Namespace/NS-shared", "PersistentVolumeClaim/NS-shared/data")
 	w.absent("Deployment/app", "ConfigMap/once", "ConfigMap/NS-shared/inside", w.ledgerRef(), w.statusRef(), w.leaseRef())
 	w.present("ConfigMap/adopted", "ConfigMap/kept", "Namespace/NS-shared")
 	w.has("ConfigMap/kept", "/metadata/labels", "")
@@ -161,9 +171,19 @@ func TestValidatePrevious(t *testing.T) {
 	old.write("rbac.yaml", roleBinding("app", "view", "app"))
 	w.write("proxy.yaml", daemonSet("new", withHostPort("app")))
 	w.write("rbac.yaml", roleBinding("app", "edit", "app"))
-	w.mentions(w.exits(0, "validate", "--previous", old.dir),
-		"add      DaemonSet/NS/new", "change   RoleBinding/NS/app: roleRef is immutable", "handover DaemonSet/NS/old to DaemonSet/NS/new: host port PORT/TCP",
-		"prune    DaemonSet/NS/old: successor: DaemonSet/NS/new", "prune    Deployment/NS/lonely: successor: none", "keep     Service/NS/old")
-	w.mentions(w.exits(0, "validate", "--previous", old.dir, "-o", "json"), fmt.Sprintf(`"port": "%d/TCP"`, w.port))
+	object := func(group, kind, name string) report.Object {
+		return report.Object{Group: group, Kind: kind, Namespace: w.name, Name: name}
+	}
+	from, to := object("apps", "DaemonSet", "old"), object("apps", "DaemonSet", "new")
+	comparison := w.validate(0, "--previous", old.dir).Previous
+	equal(w, "added", comparison.Added, []validatedEdit{{Object: to}})
+	equal(w, "changed", comparison.Changed, []validatedEdit{{Object: object("rbac.authorization.k8s.io", "RoleBinding", "app"), Immutable: []string{"roleRef"}}})
+	equal(w, "handovers", comparison.Handovers, []validatedHandover{{From: from, To: to, Port: w.expand("PORT/TCP")}})
+	slices.SortFunc(comparison.Removed, func(a, b validatedRemoval) int { return strings.Compare(a.Object.Kind, b.Object.Kind) })
+	equal(w, "removed", comparison.Removed, []validatedRemoval{
+		{Object: from, Successors: []report.Object{to}, Pruned: true},
+		{Object: object("apps", "Deployment", "lonely"), Successors: []report.Object{}, Pruned: true},
+		{Object: object("", "Service", "old"), Successors: []report.Object{to}, Rule: report.RuleWhitelist},
+	})
 	equal(w, "requests", len(w.requests()), 0)
 }

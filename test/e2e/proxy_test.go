@@ -32,7 +32,7 @@ type proxy struct {
 // behindProxy points the world's kubeconfig at a new proxy.
 func (w *world) behindProxy() *proxy {
 	w.t.Helper()
-	config := w.cluster.ConfigFor(w.name, cluster.Masters, cluster.Audited)
+	config := w.cluster.ConfigFor(w.user, cluster.Masters, cluster.Audited)
 	transport, err := rest.TransportFor(config)
 	check(w.t, err)
 	target, err := url.Parse(config.Host)
@@ -140,8 +140,11 @@ func requestTo(method, path string) func(*http.Request) bool {
 	}
 }
 
+// faultMessage is what the server seems to say when the proxy refuses a request.
+const faultMessage = "injected fault"
+
 func statusBody(code int, reason string) string {
-	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":"injected fault"}`, code, reason)
+	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":%q}`, code, reason, faultMessage)
 }
 
 func refuse(code int) fault {

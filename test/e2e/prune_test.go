@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 func TestNothingIsDeletedBy(t *testing.T) {
@@ -16,19 +18,19 @@ func TestNothingIsDeletedBy(t *testing.T) {
 		// unforeseen is true for an accident that only a write brings to light.
 		unforeseen bool
 	}{
-		"a syntax error":        {accident: func(w *world) { w.remove("a.yaml"); w.write("b.yaml", "kind: [") }, rule: 1},
-		"a misspelt kind":       {accident: func(w *world) { w.write("a.yaml", idle("a", "kind: Deploymnet")) }, rule: 1},
-		"a blank file":          {accident: func(w *world) { w.write("a.yaml") }, rule: 1},
-		"an empty directory":    {accident: func(w *world) { w.remove(""); check(w.t, os.Mkdir(w.dir, 0o755)) }, rule: 1, flags: []string{"--prune-limit=100%"}},
-		"a missing directory":   {accident: func(w *world) { w.remove("") }, rule: 1, flags: []string{"--prune-limit=100%", "--allow-empty"}},
-		"a dangling link":       {accident: func(w *world) { w.remove("a.yaml"); check(w.t, os.Symlink("gone", filepath.Join(w.dir, "a"))) }, rule: 1},
-		"an old API group":      {accident: func(w *world) { w.remove("a.yaml"); w.write("z.yaml", idle("a", "apiVersion: extensions/v1beta1")) }, rule: -1},
-		"a rejected manifest":   {accident: func(w *world) { w.write("a.yaml", idle("a", replicas(-1))) }, rule: -1, unforeseen: true},
-		"a mistyped value":      {accident: func(w *world) { w.write("a.yaml", idle("a", "metadata: {labels: {enabled: true}}")) }, rule: -1},
-		"a misspelt namespace":  {accident: func(w *world) { w.write("a.yaml", idle("other", "metadata: {namepsace: NS}")) }, rule: 1},
-		"a mass removal":        {accident: func(w *world) { w.remove("a.yaml", "b.yaml", "c.yaml", "d.yaml") }, rule: 8},
-		"a corrupt ledger":      {accident: func(w *world) { w.remove("a.yaml"); w.patch(w.ledgerRef(), `data: {ledger.json: "{oops"}`) }, rule: 1},
-		"a later ledger format": {accident: func(w *world) { w.remove("a.yaml"); w.patch(w.ledgerRef(), `data: {ledger.json: '{"version":2}'}`) }, rule: 1},
+		"a syntax error":        {accident: func(w *world) { w.remove("a.yaml"); w.write("b.yaml", "kind: [") }, rule: report.RuleComplete},
+		"a misspelt kind":       {accident: func(w *world) { w.write("a.yaml", idle("a", "kind: Deploymnet")) }, rule: report.RuleComplete},
+		"a blank file":          {accident: func(w *world) { w.write("a.yaml") }, rule: report.RuleComplete},
+		"an empty directory":    {accident: func(w *world) { w.remove(""); check(w.t, os.Mkdir(w.dir, 0o755)) }, rule: report.RuleComplete, flags: []string{"--prune-limit=100%"}},
+		"a missing directory":   {accident: func(w *world) { w.remove("") }, rule: report.RuleComplete, flags: []string{"--prune-limit=100%", "--allow-empty"}},
+		"a dangling link":       {accident: func(w *world) { w.remove("a.yaml"); check(w.t, os.Symlink("gone", filepath.Join(w.dir, "a"))) }, rule: report.RuleComplete},
+		"an old API group":      {accident: func(w *world) { w.remove("a.yaml"); w.write("z.yaml", idle("a", "apiVersion: extensions/v1beta1")) }, rule: notStale},
+		"a rejected manifest":   {accident: func(w *world) { w.write("a.yaml", idle("a", replicas(-1))) }, rule: notStale, unforeseen: true},
+		"a mistyped value":      {accident: func(w *world) { w.write("a.yaml", idle("a", "metadata: {labels: {enabled: true}}")) }, rule: notStale},
+		"a misspelt namespace":  {accident: func(w *world) { w.write("a.yaml", idle("other", "metadata: {namepsace: NS}")) }, rule: report.RuleComplete},
+		"a mass removal":        {accident: func(w *world) { w.remove("a.yaml", "b.yaml", "c.yaml", "d.yaml") }, rule: report.RuleMassDeletion},
+		"a corrupt ledger":      {accident: func(w *world) { w.remove("a.yaml"); w.patch(w.ledgerRef(), `data: {ledger.json: "{oops"}`) }, rule: report.RuleComplete},
+		"a later ledger format": {accident: func(w *world) { w.remove("a.yaml"); w.patch(w.ledgerRef(), `data: {ledger.json: '{"version":2}'}`) }, rule: report.RuleComplete},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -42,9 +44,9 @@ func TestNothingIsDeletedBy(t *testing.T) {
 			if c.unforeseen {
 				planCode = 0
 			}
-			equal(w, "the rule in the plan", ruleOf(w.report(planCode, append([]string{"plan", "--prune-grace=0"}, c.flags...)...), "Deployment", "a"), c.rule)
+			equal(w, "the rule in the plan", w.ruleOf(w.report(planCode, append([]string{"plan", "--prune-grace=0"}, c.flags...)...), "Deployment/a"), c.rule)
 			equal(w, "the ledger after a plan", w.field(w.ledgerRef(), "/data"), stored)
-			equal(w, "the rule", ruleOf(w.report(1, syncArgs(c.flags)...), "Deployment", "a"), c.rule)
+			equal(w, "the rule", w.ruleOf(w.report(1, syncArgs(c.flags)...), "Deployment/a"), c.rule)
 			for _, name := range names {
 				w.present("Deployment/" + name)
 			}
@@ -90,8 +92,8 @@ func TestSwitchesThatLiftRules(t *testing.T) {
 	w.write("all.yaml", idle("a"), idle("b"), idle("c"), idle("d"))
 	w.sync()
 	w.remove("all.yaml")
-	w.mentions(w.syncFails("--allow-empty"), "a mass deletion: 4 of 4")
-	w.mentions(w.sync("--allow-empty", "--prune-limit=100%", "--prune=false"), "would be pruned")
+	w.shows(w.syncFails("--allow-empty"), heldFor("Deployment/a", report.CauseMassDeletion, "--prune-limit"), heldFor("Deployment/d", report.CauseMassDeletion))
+	w.shows(w.sync("--allow-empty", "--prune-limit=100%", "--prune=false"), heldFor("Deployment/a", "", "--prune=false"), held("Deployment/a", 0))
 	w.present("Deployment/a")
 	w.sync("--allow-empty", "--prune-limit=100%")
 	w.absent("Deployment/a", "Deployment/d")
@@ -105,9 +107,10 @@ func TestContainersStayWhileTheyHoldOthersObjects(t *testing.T) {
 	w.create(dataClaim(inNamespace("NS-app")), widget("theirs"))
 	w.remove("app.yaml")
 
-	w.mentions(w.sync("--prune-whitelist=all", "--prune-limit=100%"), "Namespace/NS-app: left behind")
+	w.shows(w.sync("--prune-whitelist=all", "--prune-limit=100%"), heldFor("Namespace/NS-app", report.CauseLeftBehind))
 	flags := []string{"--prune-whitelist=all,Namespace,CustomResourceDefinition", "--prune-limit=100%"}
-	w.mentions(w.sync(flags...), "Namespace/NS-app: kept: it holds PersistentVolumeClaim/NS-app/data", "kept: it holds Widget/NS/theirs")
+	w.shows(w.sync(flags...), heldFor("Namespace/NS-app", report.CauseInUse, "PersistentVolumeClaim/NS-app/data"),
+		heldFor("CustomResourceDefinition/widgets.NS.example.com", report.CauseInUse, "Widget/NS/theirs"))
 	w.present("Namespace/NS-app", "PersistentVolumeClaim/NS-app/data", "Widget/theirs")
 	w.absent("Deployment/NS-app/app")
 

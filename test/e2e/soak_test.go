@@ -63,11 +63,11 @@ func (s *soak) request(matches func(*http.Request) bool, f fault, provoke func()
 func (s *soak) nudge() { s.write("nudge.yaml", configMap("nudge", fmt.Sprint(s.random.Uint64()))) }
 
 // broken replaces a file until the daemon has seen it.
-func (s *soak) broken(text, shows string) {
+func (s *soak) broken(text string, shows fact) {
 	s.write("steady.yaml", text)
 	s.awaitStatus(shows)
 	s.write("steady.yaml", idle("steady"))
-	s.eventually("the file is seen whole", func() bool { return !strings.Contains(s.field(s.statusRef(), "/data"), shows) })
+	s.awaitStatus(not(shows))
 }
 
 type namedFault struct {
@@ -93,19 +93,19 @@ func (s *soak) faults() []namedFault {
 			defer s.proxy.lag()()
 			s.request(isWrite, func(w http.ResponseWriter, r *http.Request, server http.Handler) { server.ServeHTTP(w, r) }, s.nudge)
 		}},
-		{"blank file", 30, func() { s.broken("", "the file is blank") }},
-		{"half-written file", 30, func() { s.broken(idle("steady")[:30], "steady.yaml") }},
+		{"blank file", 30, func() { s.broken("", warning(inFile("steady.yaml"))) }},
+		{"half-written file", 30, func() { s.broken(idle("steady")[:30], failure(inFile("steady.yaml"))) }},
 		{"deleted ledger", 40, func() { s.delete(s.ledgerRef()) }},
 		{"corrupt ledger", 30, func() {
 			s.nudge()
 			s.awaitPresent(s.ledgerRef())
 			s.patch(s.ledgerRef(), `data: {ledger.json: "{"}`)
-			s.awaitStatus("it is corrupt")
+			s.awaitStatus(failure(anywhere, "addon-manager-NS-state"))
 			s.delete(s.ledgerRef())
 		}},
 		{"second leader", 20, func() {
-			other := s.world.daemon("--prune-grace=0", "--prune-whitelist=all")
-			other.awaitLog("leading")
+			other := s.world.daemon("--prune-grace=0", "--prune-whitelist=all", "--listen=127.0.0.1:0")
+			other.awaitMetric(`addon_manager_leader{set="NS"} 1`)
 			s.request(isWrite, loseReply, s.nudge)
 			other.kill()
 		}},
@@ -165,8 +165,8 @@ func TestSoak(t *testing.T) {
 		leastWeb, leastAgents := w.watchService(readyOf("web-")), w.watchService(readyOf("agent-"))
 		// One process must last through the second half, for its memory to mean anything.
 		secondHalf := injected >= *soakFaults/2
-		mendLater := s.random.IntN(4) == 0
-		s.upgrade(map[bool]string{true: cluster.Unpullable, false: "app"}[mendLater])
+		fixLater := s.random.IntN(4) == 0
+		s.upgrade(map[bool]string{true: cluster.Unpullable, false: "app"}[fixLater])
 		var restart *namedFault
 		for range 5 {
 			f := deck[s.random.IntN(len(deck))]
@@ -184,7 +184,7 @@ func TestSoak(t *testing.T) {
 		if restart != nil {
 			restart.inject()
 		}
-		if mendLater {
+		if fixLater {
 			s.write("web.yaml", deployment(fmt.Sprint("web-", s.version)))
 		}
 		w.eventually(fmt.Sprintf("version %d stands alone", s.version), s.converged)

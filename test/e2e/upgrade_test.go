@@ -1,15 +1,17 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
-func TestIllHealthComesWithItsCause(t *testing.T) {
+func TestUnhealthyAddonComesWithItsCause(t *testing.T) {
 	w := newWorld(t)
 	w.create(daemonSet("squatter", withHostPort("app")))
 	w.awaitReady("squatter", nodeCount)
@@ -18,16 +20,27 @@ func TestIllHealthComesWithItsCause(t *testing.T) {
 	w.write("port.yaml", deployment("port", withHostPort("app")))
 	w.write("mount.yaml", daemonSet("mount", podSpec("volumes: [{name: v, configMap: {name: missing}}]")))
 	w.write("job.yaml", job("job", image(cluster.Endless)))
-	causes := []string{"ImagePullBackOff", "CrashLoopBackOff", "a host port is in use", "FailedMount", "Job/NS/job: "}
+	var unhealthy, timedOut []fact
+	for _, c := range []struct{ addon, ref, cause string }{
+		{"pull", "Deployment/NS/pull", "ImagePullBackOff"},
+		{"crash", "ReplicationController/NS/crash", "CrashLoopBackOff"},
+		{"port", "Deployment/NS/port", "didn't have free ports"},
+		{"mount", "DaemonSet/NS/mount", `FailedMount: volume "v": configmaps "missing" not found`},
+		{"job", "Job/NS/job", ""},
+	} {
+		unhealthy = append(unhealthy, inState(c.addon, report.Unhealthy, c.ref, c.cause))
+		timedOut = append(timedOut, failure(about(c.ref), "1s", c.cause))
+	}
 
 	daemon := w.daemon()
-	w.awaitStatus(causes...)
+	w.awaitStatus(unhealthy...)
 	daemon.stop()
-	w.mentions(w.syncFails("--health-timeout=1s"), append(causes, "timed out after 1s", `configmaps "missing" not found`)...)
-	before := len(w.requests())
-	w.sync("--wait=false")
-	w.sync("--wait=applied")
-	for _, request := range w.requests()[before:] {
+	w.shows(w.syncFails("--health-timeout=1s"), timedOut...)
+	script := w.as("-script")
+	script.sync("--wait=false")
+	script.sync("--wait=applied")
+	equal(w, "whether its requests were logged", len(script.requests()) > 0, true)
+	for _, request := range script.requests() {
 		w.omits(request.URI, "/pods", "/events")
 	}
 }
@@ -37,16 +50,19 @@ func TestOldOutlivesAFailingSuccessor(t *testing.T) {
 		deployment("old", labelled("app", "dns"), podSpec("serviceAccountName: old, volumes: [{name: v, configMap: {name: old}}]")),
 		service("old"),
 	}
-	for name, c := range map[string]struct{ file, successor, reason string }{
-		"an image that never pulls":  {"dns.yaml", deployment("new", image(cluster.Unpullable)), "ImagePullBackOff"},
-		"rejected by the server":     {"dns.yaml", deployment("new", replicas(-1)), "must be greater than or equal to 0"},
-		"skipped for its mode label": {"dns.yaml", deployment("new", labelled("addonmanager.kubernetes.io/mode", "Typo")), "is skipped"},
-		"no replicas":                {"dns.yaml", idle("new"), "has no Ready pod"},
-		"a DaemonSet for no node":    {"dns.yaml", daemonSet("new", podSpec("nodeSelector: {no: where}")), "it wants no pods"},
-		"a misspelt kind":            {"next.yaml", deployment("new", labelled("app", "dns"), "kind: Deploymnet"), "does not serve"},
-		"by label, elsewhere":        {"next.yaml", deployment("new", labelled("app", "dns"), inNamespace("NS-next"), image(cluster.Crashing)), "CrashLoopBackOff"},
+	for name, c := range map[string]struct {
+		file, successor, reason string
+		state                   report.State
+	}{
+		"an image that never pulls":  {"dns.yaml", deployment("new", image(cluster.Unpullable)), "ImagePullBackOff", report.Unhealthy},
+		"rejected by the server":     {"dns.yaml", deployment("new", replicas(-1)), "must be greater than or equal to 0", report.Failed},
+		"skipped for its mode label": {"dns.yaml", deployment("new", labelled("addonmanager.kubernetes.io/mode", "Typo")), "Deployment/NS/new", report.Skipped},
+		"no replicas":                {"dns.yaml", idle("new"), "Deployment/NS/new", report.Healthy},
+		"a DaemonSet for no node":    {"dns.yaml", daemonSet("new", podSpec("nodeSelector: {no: where}")), "DaemonSet/NS/new", report.Unhealthy},
+		"a misspelt kind":            {"next.yaml", deployment("new", labelled("app", "dns"), "kind: Deploymnet"), "Deploymnet", report.Failed},
+		"by label, elsewhere":        {"next.yaml", deployment("new", labelled("app", "dns"), inNamespace("NS-next"), image(cluster.Crashing)), "CrashLoopBackOff", report.Unhealthy},
 		"by annotation, elsewhere": {
-			"next.yaml", deployment("new", annotated("addon-manager/replaces", "Deployment/NS/old"), inNamespace("NS-next"), image(cluster.Crashing)), "CrashLoopBackOff",
+			"next.yaml", deployment("new", annotated("addon-manager/replaces", "Deployment/NS/old"), inNamespace("NS-next"), image(cluster.Crashing)), "CrashLoopBackOff", report.Unhealthy,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,16 +79,14 @@ func TestOldOutlivesAFailingSuccessor(t *testing.T) {
 			w.write(c.file, c.successor)
 			daemon := w.daemon(flags...)
 			w.awaitAbsent("Deployment/unrelated")
-			w.eventually("the hold names its cause", func() bool {
-				status := w.status()
-				return ruleOf(status, "Deployment", "old") == 7 && strings.Contains(status.Stale[1].Reason, c.reason)
-			})
+			w.awaitStatus(held("Deployment/old", report.RuleSuccessors), heldFor("Deployment/old", report.CauseSuccessorNotReady, c.reason),
+				heldFor("ConfigMap/old", report.CauseNeededByPredecessor), inState(strings.TrimSuffix(c.file, ".yaml"), c.state))
 			daemon.stop()
 			w.syncFails(append(flags, "--health-timeout=1s")...)
 			w.present("Deployment/old", "Service/old", "ConfigMap/old", "ServiceAccount/old", "RoleBinding/old")
 			equal(w, "the old pods", w.readyPods("old"), pods)
 
-			w.write(c.file, deployment("mended", labelled("app", "dns")))
+			w.write(c.file, deployment("fixed", labelled("app", "dns")))
 			w.sync(flags...)
 			w.absent("Deployment/old", "Service/old", "ConfigMap/old", "ServiceAccount/old", "RoleBinding/old")
 		})
@@ -86,8 +100,7 @@ func TestOldThatBlocksTheNewIsKept(t *testing.T) {
 	w.daemon("--prune-grace=0")
 	w.awaitSettled(1)
 	w.write("proxy.yaml", deployment("new", withHostPort("app"), pinned))
-	w.awaitStatus("a host port is in use", "the old version may be what blocks it (host port PORT/TCP)")
-	w.mentions(w.exits(0, "status"), "to prune now: addon-manager approve proxy --set NS")
+	w.awaitStatus(heldFor("Deployment/old", report.CauseSuccessorNotReady, "didn't have free ports", "PORT/TCP"), offers("addon-manager approve proxy --set NS"))
 	w.awaitReady("old", 1)
 	w.exits(0, "approve", "proxy")
 	w.awaitReady("new", 1)
@@ -115,49 +128,53 @@ func TestAfter(t *testing.T) {
 	w := newWorld(t)
 	after := annotated("addon-manager/after", "z-network")
 	w.write("dns.yaml", configMap("dns", "one", after))
-	w.mentions(w.exits(1, "validate")+w.syncFails(), `names "z-network", which is no addon`)
+	unknown := failure(inFile("dns.yaml"), "z-network")
+	w.shows(w.validateFails(), unknown)
+	w.shows(w.syncFails(), unknown)
 	w.write("z-network.yaml", deployment("network", annotated("addon-manager/after", "dns")))
-	w.mentions(w.exits(1, "validate")+w.syncFails(), "makes a cycle: dns → z-network → dns")
+	cycle := failure(anywhere, "dns → z-network → dns")
+	w.shows(w.validateFails(), cycle)
+	w.shows(w.syncFails(), cycle)
 	w.absent("ConfigMap/dns", "Deployment/network")
 
 	w.write("z-network.yaml", deployment("network", image(cluster.Unpullable)))
 	w.daemon()
-	w.awaitStatus("it comes after z-network, which is not healthy")
+	w.awaitStatus(inState("dns", report.Waiting, "z-network"))
 	w.absent("ConfigMap/dns")
 	w.write("z-network.yaml", deployment("network"))
 	w.awaitSettled(2)
 
 	w.write("z-network.yaml", deployment("network", image(cluster.Crashing)))
-	w.awaitStatus("CrashLoopBackOff")
+	w.awaitStatus(inState("z-network", report.Unhealthy, "CrashLoopBackOff"))
 	w.patch("ConfigMap/dns", `data: {key: tampered}`)
 	w.awaitField("ConfigMap/dns", "/data/key", "one")
 	w.write("dns.yaml", configMap("dns", "two", after))
-	w.awaitStatus("addon-manager approve dns --set NS")
+	w.awaitStatus(offers("addon-manager approve dns --set NS"))
 	w.has("ConfigMap/dns", "/data/key", "one")
 	w.exits(0, "approve", "dns")
 	w.awaitField("ConfigMap/dns", "/data/key", "two")
-	w.awaitStatus(`{"name":"dns","state":"Healthy"`)
+	w.awaitStatus(inState("dns", report.Healthy))
 	w.write("dns.yaml", configMap("dns", "three", after))
-	w.awaitStatus(`"state":"Waiting"`)
+	w.awaitStatus(inState("dns", report.Waiting))
 	w.has("ConfigMap/dns", "/data/key", "two")
 }
 
 func TestSerialRolloutStopsAtTheFirstFailure(t *testing.T) {
 	w := newWorld(t)
 	const imagePath = "/spec/template/spec/containers/0/image"
-	versions := func(sick, b, c string) {
-		w.write("a-sick.yaml", deployment("a", image(cluster.Crashing+sick)))
-		w.write("b.yaml", deployment("b", image(b)))
+	versions := func(a, b, c string) {
+		w.write("a-unhealthy.yaml", deployment("a", image(cluster.Crashing+a)))
+		w.write("b-dns.yaml", deployment("b", image(b)))
 		w.write("c.yaml", deployment("c", image(c)), configMap("c", "one"))
 	}
 	versions("1", "one", "one")
 	daemon := w.daemon("--rollout=serial")
-	w.awaitStatus(`{"name":"b","state":"Healthy"`, `{"name":"c","state":"Healthy"`, "CrashLoopBackOff")
+	w.awaitStatus(inState("a-unhealthy", report.Unhealthy, "CrashLoopBackOff"), inState("b-dns", report.Healthy), inState("c", report.Healthy))
 	daemon.stop()
 
 	versions("2", cluster.Unpullable, "two")
 	for range 2 {
-		w.mentions(w.syncFails("--rollout=serial", "--health-timeout=2s"), "c: the rollout is stopped at b")
+		w.shows(w.syncFails("--rollout=serial", "--health-timeout=2s"), inState("c", report.Waiting, "b-dns"))
 		w.has("Deployment/a", imagePath, cluster.Crashing+"2")
 		w.has("Deployment/c", imagePath, "one")
 	}
@@ -168,7 +185,7 @@ func TestSerialRolloutStopsAtTheFirstFailure(t *testing.T) {
 	w.awaitField("ConfigMap/c", "/data/key", "one")
 	w.has("Deployment/c", imagePath, "one")
 
-	w.write("b.yaml", deployment("b", image("mended")))
+	w.write("b-dns.yaml", deployment("b", image("fixed")))
 	w.awaitField("Deployment/c", imagePath, "two")
 	w.has("Deployment/b", "/status/unavailableReplicas", "")
 }
@@ -183,12 +200,12 @@ func TestOnDeleteDaemonSet(t *testing.T) {
 	before := w.awaitReady("net", nodeCount+1)
 	w.write("net.yaml", daemonSet("net", onDelete, image("two")))
 	w.sync()
-	w.mentions(w.exits(0, "status"), "Healthy", "0/5 updated (OnDelete)")
+	w.shows(w.report(0, "status"), inState("net", report.Healthy, "0/5", "OnDelete"))
 	equal(w, "the pods", w.readyPods("net"), before)
 
 	w.write("net.yaml", daemonSet("net", onDelete, roll, image(cluster.Unpullable)))
 	daemon := w.daemon()
-	w.awaitStatus("rolling, 1/5 updated", "ImagePullBackOff")
+	w.awaitStatus(inState("net", report.Unhealthy, "1/5", "ImagePullBackOff"))
 	daemon.stop()
 	w.syncFails("--health-timeout=1s")
 	equal(w, "the Ready pods, the orphan among them", len(w.readyPods("net")), nodeCount)
@@ -210,11 +227,12 @@ func TestFieldThatTheServerDrops(t *testing.T) {
 	c := private(t, cluster.Options{APIServerFlags: []string{"--feature-gates=" + gate + "=false"}})
 	w := worldOn(t, c)
 	w.write("net.yaml", daemonSet("net", podSpec(field)))
-	w.mentions(w.sync("--wait=false"), "the server dropped spec.template.spec."+name)
+	dropped := warning(about("DaemonSet/net"), "spec.template.spec."+name)
+	w.shows(w.sync("--wait=false"), dropped)
 	w.quiet("--wait=false")
 
 	w.daemon()
-	w.awaitStatus("run on", "the server dropped")
+	w.awaitStatus(publishedBy("run"), dropped)
 	c.APIServerFlags = []string{"--feature-gates=" + strings.ReplaceAll(gate, "false", "true") + "=true"}
 	check(t, c.Restart(t.Context(), cluster.APIServer))
 	w.eventually("the field is applied", func() bool { return w.field("DaemonSet/net", "/spec/template/spec/"+name) != "" })
@@ -224,14 +242,19 @@ func TestFieldThatTheServerDrops(t *testing.T) {
 
 func TestStatusWatch(t *testing.T) {
 	w := newWorld(t)
-	w.mentions(w.exits(1, "status"), "no status has been published")
+	w.mentions(w.exits(1, "status"), "NS")
 	w.write("first.yaml", configMap("first", "one"))
 	w.sync()
 	watcher := w.start("status", "--watch", "-o", "json")
-	watcher.awaitLog(`"name":"first"`)
+	awaitPrinted := func(addon string) {
+		w.eventually("the watcher has printed "+addon, func() bool {
+			return slices.ContainsFunc(jsonLines[report.Report](w, watcher.stdout.String()), func(r report.Report) bool { return inState(addon, report.Healthy).isTrue(w, r) })
+		})
+	}
+	awaitPrinted("first")
 	w.write("second.yaml", configMap("second", "one"))
 	w.sync()
-	watcher.awaitLog(`"name":"second"`)
+	awaitPrinted("second")
 	watcher.stop()
 
 	w.patch(w.statusRef(), `data: {status.json: nonsense}`)

@@ -28,6 +28,8 @@ type world struct {
 	t       *testing.T
 	cluster *cluster.Cluster
 	name    string
+	// binary is the command that runs, and user is who the audit log says it is.
+	binary, user string
 	// set is "" for no --set flag.
 	set        string
 	dir        string
@@ -55,17 +57,26 @@ func unbornWorld(t *testing.T, c *cluster.Cluster) *world {
 	t.Helper()
 	number := int(worlds.Add(1))
 	name, home := fmt.Sprintf("w%03d", number), t.TempDir()
-	w := &world{t: t, cluster: c, name: name, set: name, dir: filepath.Join(home, "addons"), kubeconfig: filepath.Join(home, "kubeconfig"), port: 40000 + number}
+	w := &world{t: t, cluster: c, name: name, binary: binary, user: name, set: name, dir: filepath.Join(home, "addons"), kubeconfig: filepath.Join(home, "kubeconfig"), port: 40000 + number}
 	check(t, os.Mkdir(w.dir, 0o755))
 	check(t, cluster.WriteKubeconfig(w.kubeconfig, c.ConfigFor(name, cluster.Masters, cluster.Audited), name))
 	return w
 }
 
-// sibling is another directory and user for the same set and namespace.
+// sibling is another directory for the same set and namespace.
 func (w *world) sibling() *world {
 	other := unbornWorld(w.t, w.cluster)
-	other.name, other.set, other.port, other.kubeconfig = w.name, w.set, w.port, w.kubeconfig
+	other.name, other.user, other.set, other.port, other.kubeconfig = w.name, w.user, w.set, w.port, w.kubeconfig
 	return other
+}
+
+// as is the same world under another user, whose requests are counted apart. A process that has
+// ended may still have one on its way.
+func (w *world) as(suffix string) *world {
+	other := *w
+	other.user, other.kubeconfig = w.name+suffix, w.kubeconfig+suffix
+	check(w.t, cluster.WriteKubeconfig(other.kubeconfig, w.cluster.ConfigFor(other.user, cluster.Masters, cluster.Audited), w.name))
+	return &other
 }
 
 // defaultWorld uses the shared cluster's default set, and empties it afterwards.
@@ -104,10 +115,14 @@ func (w *world) remove(files ...string) {
 	}
 }
 
+// soon reports whether a condition comes true within our patience.
+func soon(condition func() bool) bool {
+	return wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) { return condition(), nil }) == nil
+}
+
 func (w *world) eventually(what string, condition func() bool) {
 	w.t.Helper()
-	err := wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) { return condition(), nil })
-	if err != nil {
+	if !soon(condition) {
 		w.t.Fatalf("never happened: %s", what)
 	}
 }
@@ -139,7 +154,7 @@ func (w *world) omits(text string, parts ...string) {
 
 func (w *world) requests() []cluster.Request {
 	w.t.Helper()
-	requests, err := w.cluster.Requests(w.name)
+	requests, err := w.cluster.Requests(w.user)
 	check(w.t, err)
 	return requests
 }

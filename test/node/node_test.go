@@ -147,10 +147,20 @@ func TestStaticPod(t *testing.T) {
 
 	write(t, "/var/log/lease.yaml", "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kube-controller-manager, namespace: kube-system}, spec: {holderIdentity: master_1}}")
 	output(t, "", filepath.Join(c.Bin, "kubectl"), "--kubeconfig", c.Kubeconfig, "--cache-dir=/run/kubectl", "create", "-f", "/var/log/lease.yaml")
+	leader := func() string {
+		lease, err := c.Client.CoordinationV1().Leases("kube-system").Get(ctx, "addon-manager-default", metav1.GetOptions{})
+		check(t, err)
+		if lease.Spec.HolderIdentity == nil {
+			return ""
+		}
+		return *lease.Spec.HolderIdentity
+	}
+	staticPod := leader()
 	usePod(t, "migration-pod.yaml")
 	eventually(t, "the migration pod leads, and logs to the old manager's file", func() bool {
 		log, _ := os.ReadFile("/var/log/kube-addon-manager.log")
-		return bytes.Contains(log, []byte("leading"))
+		holder := leader()
+		return holder != "" && holder != staticPod && bytes.Contains(log, []byte(c.Config.Host))
 	})
 }
 
