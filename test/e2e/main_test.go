@@ -15,6 +15,9 @@ import (
 
 const nodeCount = 5
 
+// raceVariable, when it is 1, has the command built with the race detector.
+const raceVariable = "ADDON_MANAGER_TEST_RACE"
+
 var (
 	// binary is installed outside the checkout, and always run from there.
 	binary string
@@ -27,10 +30,14 @@ var (
 func TestMain(m *testing.M) { os.Exit(runTests(m)) }
 
 func runTests(m *testing.M) int {
+	install := cluster.Install
+	if os.Getenv(raceVariable) == "1" {
+		install = cluster.InstallWithRaceDetector
+	}
 	folder, err := os.MkdirTemp("", "addon-manager-bin-")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(folder) }()
-		binary, err = cluster.Install(folder)
+		binary, err = install(folder)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -14,6 +14,8 @@ import (
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
+const raceHeading = "WARNING: DATA RACE"
+
 type lockedBuffer struct {
 	mu     sync.Mutex
 	buffer bytes.Buffer
@@ -47,7 +49,7 @@ func (w *world) command(args ...string) *process {
 	}
 	p.cmd = exec.Command(w.binary, args...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = filepath.Dir(w.dir), &p.stdout, &p.stderr, cluster.Detached()
-	p.cmd.Env = append([]string{"KUBECONFIG=" + w.kubeconfig, "ADDON_PATH=" + w.dir, "HOME=" + p.cmd.Dir}, w.env...)
+	p.cmd.Env = append([]string{"KUBECONFIG=" + w.kubeconfig, "ADDON_PATH=" + w.dir, "HOME=" + p.cmd.Dir, "GORACE=atexit_sleep_ms=0"}, w.env...)
 	return p
 }
 
@@ -61,7 +63,10 @@ func (p *process) start() *process {
 	}()
 	t.Cleanup(func() {
 		p.kill()
-		if t.Failed() {
+		// A process that is killed, or is expected to fail, cannot tell of a race by its exit code.
+		if _, race, found := strings.Cut(p.output(), raceHeading); found {
+			t.Errorf("%v:\n%s%s", p.cmd.Args[1:], raceHeading, race)
+		} else if t.Failed() {
 			output := p.output()
 			t.Logf("%v:\n%s", p.cmd.Args[1:], output[max(0, len(output)-5000):])
 		}

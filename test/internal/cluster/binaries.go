@@ -32,27 +32,31 @@ var Binaries = sync.OnceValues(func() (string, error) {
 	wanted := os.Getenv(VersionVariable)
 	_, noMicromamba := exec.LookPath("micromamba")
 	if wanted == builtVersion || wanted == "1.37" || wanted == "" && noMicromamba != nil {
-		return cached(builtVersion, build)
+		return cachedServers(builtVersion, build)
 	}
 	version := cmp.Or(packagedVersions[cmp.Or(wanted, "1.34")], wanted)
-	folder, err := cached(version, func(prefix string) error {
+	folder, err := cachedServers(version, func(prefix string) error {
 		return run("", "micromamba", "create", "--quiet", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
 			"kubernetes-server="+version, "kubernetes-client="+version, "etcd")
 	})
 	if err != nil && wanted == "" {
 		fmt.Fprintf(os.Stderr, "%v; building the servers instead\n", err)
-		return cached(builtVersion, build)
+		return cachedServers(builtVersion, build)
 	}
 	return folder, err
 })
 
-// cached fills a folder once, however many test processes ask for it at the same time.
-func cached(version string, fill func(prefix string) error) (string, error) {
+func cachedServers(version string, fill func(prefix string) error) (string, error) {
+	return cached("kubernetes-"+version, fill)
+}
+
+// cached fills a folder once, however many test processes ask for it at the same time, and returns its bin.
+func cached(name string, fill func(prefix string) error) (string, error) {
 	root, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	prefix := filepath.Join(root, "addon-manager", "kubernetes-"+version)
+	prefix := filepath.Join(root, "addon-manager", name)
 	if err := os.MkdirAll(filepath.Dir(prefix), 0o755); err != nil {
 		return "", err
 	}
@@ -66,9 +70,9 @@ func cached(version string, fill func(prefix string) error) (string, error) {
 	}
 	complete := filepath.Join(prefix, "complete")
 	if _, err := os.Stat(complete); err != nil {
-		fmt.Fprintf(os.Stderr, "Getting Kubernetes %s into %s. This is done once.\n", version, prefix)
+		fmt.Fprintf(os.Stderr, "Getting %s into %s. This is done once.\n", name, prefix)
 		if err := cmp.Or(os.RemoveAll(prefix), fill(prefix)); err != nil {
-			return "", fmt.Errorf("getting Kubernetes %s: %w", version, err)
+			return "", fmt.Errorf("getting %s: %w", name, err)
 		}
 		if err := os.WriteFile(complete, nil, 0o644); err != nil {
 			return "", err
@@ -103,17 +107,6 @@ func Root() (string, error) {
 		}
 	}
 	return "", fmt.Errorf("finding the checkout: %w", err)
-}
-
-// Install builds the command into a folder, and returns its path.
-func Install(folder string) (string, error) {
-	root, err := Root()
-	if err != nil {
-		return "", err
-	}
-	install := command(root, "go", "install", "-trimpath", "./cmd/addon-manager")
-	install.Env = append(install.Env, "GOBIN="+folder)
-	return filepath.Join(folder, "addon-manager"), install.Run()
 }
 
 func command(dir, name string, args ...string) *exec.Cmd {
