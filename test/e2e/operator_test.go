@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -161,6 +162,75 @@ func TestDeleteSet(t *testing.T) {
 	w.absent("Deployment/app", "ConfigMap/once", "ConfigMap/NS-shared/inside", w.ledgerRef(), w.statusRef(), w.leaseRef())
 	w.present("ConfigMap/adopted", "ConfigMap/kept", "Namespace/NS-shared")
 	w.has("ConfigMap/kept", "/metadata/labels", "")
+}
+
+func TestDeleteKeepsWhatIsPaused(t *testing.T) {
+	for name, c := range map[string]struct{ pause, deleted, kept []string }{
+		"an addon": {
+			pause:   []string{"pause", "dns"},
+			deleted: []string{"ConfigMap/NS/other"},
+			kept:    []string{"ConfigMap/NS-home/dns", "Deployment/NS/dns", "Namespace/NS-home"},
+		},
+		"the whole set": {
+			pause: []string{"pause"},
+			kept:  []string{"ConfigMap/NS-home/dns", "ConfigMap/NS/other", "Deployment/NS/dns", "Namespace/NS-home"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.write("dns.yaml", idle("dns"), configMap("dns", "one", inNamespace("NS-home")))
+			w.write("other.yaml", configMap("other", "one"), manifest("v1", "Namespace", "NS-home"))
+			w.sync()
+			w.operate(c.pause...)
+			for _, flag := range []string{"--dry-run", "--yes"} {
+				result := w.operate("delete", flag)
+				equal(w, "what delete "+flag+" keeps", fmt.Sprint(result.objects("keep")), w.expand(fmt.Sprint(c.kept)))
+				equal(w, "what delete "+flag+" deletes", fmt.Sprint(result.objects("delete")), w.expand(fmt.Sprint(c.deleted)))
+				w.present(c.kept...)
+			}
+			w.absent(c.deleted...)
+		})
+	}
+}
+
+func TestValidateAndSyncAgreeOnWhichJobsAreRecreated(t *testing.T) {
+	w := newWorld(t)
+	keep, helmKeep := annotated("addon-manager/prune", "false"), annotated("helm.sh/resource-policy", "keep")
+	jobs := map[string]struct {
+		before, after []string
+		recreated     bool
+	}{
+		"plain":           {recreated: true},
+		"kept":            {before: []string{keep}, after: []string{keep}},
+		"kept-by-helm":    {before: []string{helmKeep}, after: []string{helmKeep}},
+		"kept-until-now":  {before: []string{keep}},
+		"kept-from-now":   {after: []string{keep}, recreated: true},
+		"kept-but-marked": {before: []string{keep}, after: []string{keep, annotated("addon-manager/recreate", "true")}, recreated: true},
+	}
+	previous := w.sibling()
+	for name, c := range jobs {
+		previous.write(name+".yaml", job(name, c.before...))
+		w.write(name+".yaml", job(name, append(c.after, image("two"))...))
+	}
+	previous.sync()
+	want, uids := map[string]bool{}, map[string]string{}
+	for name, c := range jobs {
+		want[name], uids[name] = c.recreated, w.uid("Job/"+name)
+	}
+
+	outcome := w.syncFails()
+	for name, c := range jobs {
+		w.present("Job/" + name)
+		equal(w, "whether sync recreated "+name, w.uid("Job/"+name) != uids[name], c.recreated)
+		if !c.recreated {
+			w.shows(outcome, failure(about("Job/"+name), "addon-manager/recreate"))
+		}
+	}
+	promised := map[string]bool{}
+	for _, edit := range w.validate(0, "--previous", previous.dir).Previous.Changed {
+		promised[edit.Object.Name] = edit.Recreated
+	}
+	equal(w, "the Jobs that validate calls recreated", promised, want)
 }
 
 func TestValidatePrevious(t *testing.T) {
