@@ -220,7 +220,6 @@ func TestJobs(t *testing.T) {
 		}
 		return count - 2
 	}
-	selfDeleting := `spec: {ttlSecondsAfterFinished: 0, backoffLimit: 0}`
 	for i, wait := range []string{"--wait=true", "--wait=false"} {
 		w.write("app.yaml", job("once", selfDeleting, image(fmt.Sprint("v", i))))
 		w.sync(wait)

@@ -14,6 +14,7 @@ const (
 	ensureExists = `metadata: {labels: {addonmanager.kubernetes.io/mode: EnsureExists}}`
 	legacy       = `metadata: {labels: {kubernetes.io/cluster-service: "true"}}`
 	onDelete     = `spec: {updateStrategy: {type: OnDelete}}`
+	selfDeleting = `spec: {ttlSecondsAfterFinished: 0, backoffLimit: 0}`
 )
 
 func annotated(key, value string) string {
