@@ -1,41 +1,48 @@
-# Go and make are all that these need, but for test-node and lint. See docs/contributing.md.
+# Go and make are all that these need, but for test-race, test-node and lint. See docs/contributing.md.
 export CGO_ENABLED := 0
+# The same flags everywhere let all targets, and golangci-lint, share one build cache.
+export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 FAULTS ?= 1000
 MODULES := . images/builder test/bench
+# test-race runs the end-to-end tests of these files: faults and election.
+RACE_FILES := $(addprefix test/e2e/,faults_test.go reads_test.go masters_test.go)
+RACE_TESTS ?= $(shell grep -ho '^func Test[[:alnum:]]*' $(RACE_FILES) | cut -c6- | paste -sd'|' -)
 
 .PHONY: build run test test-race test-node soak fuzz lint bench image release
 
 build:
-	go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o bin/ ./cmd/addon-manager
+	go build -ldflags '-s -w -X main.release=$(VERSION)' -o bin/ ./cmd/addon-manager
 
 run:
-	go build -trimpath -o bin/ ./test/local
+	go build -o bin/ ./test/local
 	@exec bin/local
 
 test:
-	go test -trimpath -count=1 -timeout 30m -parallel 8 $(TESTFLAGS) ./...
+	go test -count=1 -timeout 30m -parallel 8 $(TESTFLAGS) ./...
 
 test-race:
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) ./cmd/... ./internal/... ./pkg/...
+	ADDON_MANAGER_TEST_RACE=1 go test -count=1 -timeout 30m -parallel 4 -run '^($(RACE_TESTS))$$' $(TESTFLAGS) ./test/e2e
 
 test-node: image
-	go test -trimpath -count=1 -timeout 20m -tags node -v ./test/node
+	go test -count=1 -timeout 20m -tags node -v ./test/node
 
 soak:
-	go test -trimpath -count=1 -timeout 0 -v -run TestSoak ./test/e2e -soak.faults $(FAULTS) $(if $(SEED),-soak.seed $(SEED),-soak.seed 0)
+	go test -count=1 -timeout 0 -v -run TestSoak ./test/e2e -soak.faults $(FAULTS) $(if $(SEED),-soak.seed $(SEED),-soak.seed 0)
 
 fuzz:
-	go test -run '^$$' -fuzz FuzzReader -fuzztime $(or $(FUZZTIME),1m) ./internal/manifest
+	go test -run '^$$' -fuzz FuzzReader -fuzztime $(or $(FUZZTIME),1m) ./internal/desired/manifest
 
 lint:
-	for module in $(MODULES); do (cd $$module && go vet -trimpath -tags node ./... && golangci-lint run ./...) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags node ./... && golangci-lint run ./...) || exit 1; done
+	actionlint
 
 bench:
-	cd test/bench && go run -trimpath . $(BENCHFLAGS)
+	cd test/bench && go run . $(BENCHFLAGS)
 
 image:
-	cd images/builder && go run -trimpath . -version $(VERSION)
+	cd images/builder && go run . -version $(VERSION)
 
 release:
-	cd images/builder && go run -trimpath . -version $(VERSION) -release
+	cd images/builder && go run . -version $(VERSION) -release
