@@ -99,8 +99,9 @@ func TestSwitchesThatLiftRules(t *testing.T) {
 	w.absent("Deployment/a", "Deployment/d")
 }
 
+// It runs alone, since a kind that vanishes would fail other tests' lists of a Namespace's contents.
 func TestContainersStayWhileTheyHoldOthersObjects(t *testing.T) {
-	w := newWorld(t)
+	w := worldOn(t, shared(t))
 	w.write("stays.yaml", configMap("stays", "one"))
 	w.write("app.yaml", manifest("v1", "Namespace", "NS-app"), widgetDefinition(""), deployment("app", inNamespace("NS-app")), service("app", inNamespace("NS-app")))
 	w.sync()
