@@ -95,7 +95,7 @@ func TestNamespaceStaysWhileItsContentsCannotBeListed(t *testing.T) {
 	w.sync()
 	w.remove("app.yaml")
 	p := w.behindProxy()
-	lists := p.inject(always, requestTo("GET", w.expand("/namespaces/NS-app/secrets")), refuse(http.StatusInternalServerError))
+	lists := p.inject(always, requestTo("GET", w.expand("/namespaces/NS-app/services")), refuse(http.StatusInternalServerError))
 	w.daemon("--prune-grace=0", "--prune-whitelist=Namespace", "--resync=24h")
 	w.awaitStatus(heldFor("Namespace/NS-app", report.CauseReadFailed), either(showsTheFault, heldFor("Namespace/NS-app", report.CauseReadFailed, faultMessage)))
 	w.awaitMore(lists)
