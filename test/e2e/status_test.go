@@ -46,9 +46,9 @@ func (w *world) awaitSettled(addons int) {
 }
 
 // awaitGrace waits until an object is in its grace period, and returns when that ends.
-func (w *world) awaitGrace(ref string, more ...fact) time.Time {
+func (w *world) awaitGrace(ref string) time.Time {
 	w.t.Helper()
-	stale, _ := w.staleIn(w.awaitStatus(append(more, held(ref, report.RuleGrace))...), ref)
+	stale, _ := w.staleIn(w.awaitStatus(held(ref, report.RuleGrace)), ref)
 	equal(w, "whether the grace has an end", !stale.PruneAt.IsZero(), true)
 	return stale.PruneAt
 }
