@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/fstest"
 
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
 )
@@ -35,4 +36,25 @@ func TestEmbedded(t *testing.T) {
 	stop()
 	check(t, <-ended)
 	w.has(w.leaseRef(), "/spec/holderIdentity", "")
+}
+
+func TestEmbeddedFiles(t *testing.T) {
+	w := newWorld(t)
+	files := fstest.MapFS{
+		"addons/app.yaml":  {Data: []byte(deployment("old"))},
+		"addons/.revision": {Data: []byte("7")},
+		"elsewhere.yaml":   {Data: []byte(configMap("elsewhere", "one"))},
+	}
+	options := reconcile.DefaultOptions()
+	options.FS, options.Directory, options.Set, options.Namespace, options.Prune.Grace = files, "addons", w.set, w.name, 0
+	reconciler, err := reconcile.New(w.cluster.Config, options)
+	check(t, err)
+	for _, version := range []string{"old", "new"} {
+		files["addons/app.yaml"].Data = []byte(deployment(version))
+		outcome, err := reconciler.Sync(t.Context(), reconcile.WaitHealthy)
+		check(t, err)
+		equal(w, "the directory and its revision", outcome.Directory+" "+outcome.Revision, "fs:addons 7")
+		equal(w, "the Ready pods", len(w.readyPods(version)), 1)
+	}
+	w.absent("Deployment/old", "ConfigMap/elsewhere")
 }
