@@ -32,6 +32,8 @@ type Report struct {
 	Warnings []Problem `json:"warnings"`
 	Stale    []Stale   `json:"stale"`
 	Pauses   []Pause   `json:"pauses"`
+	// Holds are about objects that a manifest names. What holds a stale object is in Stale.
+	Holds []Hold `json:"holds,omitempty"`
 	// Waiting is what a sync would wait for. The published status has none.
 	Waiting []Wait `json:"waiting,omitempty"`
 	// Omitted counts the entries that were left out of the published status to bound its size.

@@ -16,7 +16,7 @@ type Stale struct {
 	// PruneAt is the end of the grace, while that runs.
 	PruneAt    time.Time `json:"pruneAt,omitzero"`
 	Successors []Object  `json:"successors,omitempty"`
-	// Command ends a hold by rule 6, 7 or 8.
+	// Command lifts what holds it, and as little else as it can. It is empty when approve cannot.
 	Command string `json:"command,omitempty"`
 }
 
@@ -74,7 +74,8 @@ const (
 	CauseKeepAnnotation Cause = "KeepAnnotation"
 	// CauseOtherTool means that another tool claims it.
 	CauseOtherTool Cause = "OtherTool"
-	// CauseInUse means that something that stays needs it, or is inside it.
+	// CauseInUse means that something that stays needs it or is inside it, or that a custom
+	// resource must be gone first.
 	CauseInUse Cause = "InUse"
 
 	// CauseGracePeriod means that the grace period has not ended.
@@ -84,6 +85,8 @@ const (
 	CauseSuccessorNotReady Cause = "SuccessorNotReady"
 	// CauseNeededByPredecessor means that it belongs to an old version that waits for its successor.
 	CauseNeededByPredecessor Cause = "NeededByPredecessor"
+	// CauseCoverage means that a DaemonSet serves nodes that its replacement does not.
+	CauseCoverage Cause = "Coverage"
 
 	// CauseMassDeletion means that too many objects would go with nothing in their place.
 	CauseMassDeletion Cause = "MassDeletion"

@@ -20,12 +20,26 @@ const (
 	Events Topic = "events"
 	// Contents are the objects in a Namespace, or those of a CRD's kind.
 	Contents Topic = "contents"
+	// Objects are those that a Selection finds, whoever owns them.
+	Objects Topic = "objects"
 )
+
+// Selection is the objects of one kind. An empty field selects everything.
+type Selection struct {
+	Kind            object.Kind
+	Namespace, Name string
+	// Labels is a label selector.
+	Labels string
+}
 
 // Need is a plan's request for facts. The plan is made again once they have been read.
 type Need struct {
 	Topic Topic
-	Of    *object.Object
+	// Of is the subject of every topic but Objects, which has a Selection.
+	Of        *object.Object
+	Selection Selection
+	// Optional is true when the plan does without, and says nothing, if the list is forbidden.
+	Optional bool
 }
 
 // PodsOf is the need for a workload's pods.
@@ -34,16 +48,23 @@ func PodsOf(workload *object.Object) Need { return Need{Topic: Pods, Of: workloa
 // ContentsOf is the need for what a Namespace or CRD holds.
 func ContentsOf(container *object.Object) Need { return Need{Topic: Contents, Of: container} }
 
-func (n Need) String() string { return "the " + string(n.Topic) + " of " + n.Of.Key.String() }
+// ObjectsIn is the need for a selection.
+func ObjectsIn(selection Selection) Need { return Need{Topic: Objects, Selection: selection} }
 
 // NeedID identifies a need across the versions of its object.
 type NeedID struct {
-	topic Topic
-	uid   string
+	topic     Topic
+	uid       string
+	selection Selection
 }
 
 // ID returns the need's identity.
-func (n Need) ID() NeedID { return NeedID{n.Topic, n.Of.UID} }
+func (n Need) ID() NeedID {
+	if n.Of == nil {
+		return NeedID{topic: n.Topic, selection: n.Selection}
+	}
+	return NeedID{topic: n.Topic, uid: n.Of.UID}
+}
 
 // ErrNotRead is the answer to a need that is new.
 var ErrNotRead = errors.New("not read yet")
@@ -54,7 +75,9 @@ type Answer struct {
 	Err error
 	// Transient is true for an error that a retry may end.
 	Transient bool
-	// Objects answers Contents. The other topics are in Facts.Pods.
+	// Forbidden is true when we lack the right to list.
+	Forbidden bool
+	// Objects answers Contents and Objects. Pods and Events are in Facts.Pods.
 	Objects []*object.Object
 	// RereadAt is set when no watch keeps the answer current.
 	RereadAt time.Time

@@ -1,0 +1,38 @@
+package report
+
+// HoldKind is a kind of hold, as approve --hold names it.
+type HoldKind string
+
+// The kinds of hold.
+const (
+	// HoldOrder is a change that waits for another addon.
+	HoldOrder HoldKind = "order"
+	// HoldGrace is a prune that waits for the grace period.
+	HoldGrace HoldKind = "grace"
+	// HoldSuccessor is a prune that waits for the new version to work.
+	HoldSuccessor HoldKind = "successor"
+	// HoldMass is a prune that is part of a mass deletion.
+	HoldMass HoldKind = "mass"
+	// HoldCoverage is a DaemonSet that would leave nodes unserved, or has left them all.
+	HoldCoverage HoldKind = "coverage"
+	// HoldTraffic is a Service or a binding that goes on serving the pods of an old version.
+	HoldTraffic HoldKind = "traffic"
+	// HoldLeftBehind is a stale object whose kind is not on the whitelist.
+	HoldLeftBehind HoldKind = "left-behind"
+)
+
+// HoldKinds lists them.
+func HoldKinds() []HoldKind {
+	return []HoldKind{HoldOrder, HoldGrace, HoldSuccessor, HoldMass, HoldCoverage, HoldTraffic, HoldLeftBehind}
+}
+
+// Hold is a part of a manifest that is put off, or an effect of one that a person must confirm.
+type Hold struct {
+	// Kind is HoldTraffic or HoldCoverage.
+	Kind   HoldKind `json:"kind"`
+	Addon  string   `json:"addon"`
+	Object Object   `json:"object"`
+	Reason string   `json:"reason"`
+	// Command lifts it.
+	Command string `json:"command"`
+}
