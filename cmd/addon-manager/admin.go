@@ -100,17 +100,6 @@ func (a *app) resumeCommand() *cobra.Command {
 	})
 }
 
-func (a *app) approveCommand() *cobra.Command {
-	return a.operatorCommand(&cobra.Command{
-		Use:   "approve [ADDON]",
-		Short: "Let through, once, what waits for a grace period, a successor or its turn, and a mass deletion",
-		Example: `  addon-manager approve --dry-run
-  addon-manager approve dns`,
-	}, func(ctx context.Context, set *admin.Set, addon string) (admin.Result, error) {
-		return set.Approve(ctx, addon)
-	})
-}
-
 func (a *app) releaseCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "release (ADDON [--to-set NAME] | --all)",

@@ -39,7 +39,7 @@ func newSettings(command *cobra.Command) *settings {
 // withCluster adds the flags of the commands that compare with a cluster.
 func (s *settings) withCluster() *settings {
 	flags := s.command.Flags()
-	flags.DurationVar(&s.Prune.Grace, "prune-grace", s.Prune.Grace, "How long an object must be stale before it is pruned")
+	flags.DurationVar(&s.Prune.Grace, "prune-grace", s.Prune.Grace, "How long nothing else may have held a stale object before it is pruned")
 	flags.BoolVar(&s.Prune.Inherited, "prune-inherited", s.Prune.Inherited, "In the default set, also prune labelled objects that older installers left")
 	flags.BoolVar(&s.Adopt, "adopt", false, "Let a named set change objects that it did not create")
 	flags.BoolVar(&s.AllowOlder, "allow-older", false, "Apply a directory whose .revision is lower than the cluster's")
@@ -55,6 +55,7 @@ func (s *settings) given(flag string) bool { return s.command.Flags().Changed(fl
 func (s *settings) resolve(a *app, args []string) (reconcile.Options, error) {
 	o := s.Options
 	o.Set, o.StateNamespace, o.Namespace, o.Logger = a.set, a.stateNamespace, a.namespace(), a.log
+	o.KeepNamespace = *a.connection.Namespace == ""
 	o.Directory, o.Hostname = cmp.Or(os.Getenv("ADDON_PATH"), o.Directory), os.Getenv("HOSTNAME")
 	if len(args) > 0 {
 		o.Directory, o.GuardDefaultSet = args[0], !s.given("set")

@@ -97,7 +97,7 @@ func (a *app) planCommand() *cobra.Command {
 		if !a.wantsJSON() {
 			printerFor(os.Stdout).Changes(forecast.Changes)
 		}
-		later := slices.ContainsFunc(forecast.Stale, func(s reconcile.Stale) bool { return s.Command != "" }) ||
+		later := slices.ContainsFunc(forecast.Stale, func(s reconcile.Stale) bool { return s.Command != "" && s.Rule >= report.RuleGrace }) ||
 			slices.ContainsFunc(forecast.Addons, func(a reconcile.Addon) bool { return a.State == report.Waiting })
 		if err = a.conclude(forecast, err, "Plan: "); err == nil && *exitCode && (later || len(forecast.Changes) > 0) {
 			return errChanges

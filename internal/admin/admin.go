@@ -43,7 +43,7 @@ type Result struct {
 
 // Step is one line of a result.
 type Step struct {
-	// Action is pause, resume, approve, release, restore, delete, keep or note.
+	// Action is pause, resume, approve, release, restore, delete, keep, warning or note.
 	Action  string        `json:"action"`
 	Addon   string        `json:"addon,omitempty"`
 	Object  report.Object `json:"object,omitzero"`

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +31,10 @@ type Uninstall struct {
 	Result
 	set *Set
 	// objects are in the order of deletion.
-	objects  []*object.Object
-	deleting sets.Set[string]
+	objects []*object.Object
+	// kept gives by UID the reason for each that stays.
+	kept           map[string]string
+	deleting, gone sets.Set[string]
 	// leaving lists the API groups that go with the set's own API services, working or not.
 	leaving []string
 }
@@ -46,20 +49,43 @@ func (s *Set) PlanDelete(ctx context.Context) (*Uninstall, error) {
 		return nil, err
 	}
 	slices.Reverse(objects)
-	u := &Uninstall{Result: s.newResult(), set: s, objects: objects, deleting: sets.New[string]()}
+	slices.SortStableFunc(objects, func(a, b *object.Object) int { return prune.DeletionStage(a.Kind) - prune.DeletionStage(b.Kind) })
+	u := &Uninstall{Result: s.newResult(), set: s, objects: objects, kept: map[string]string{}, gone: sets.New[string]()}
+	u.decide(ctx)
 	for _, o := range objects {
-		if why := u.keeps(ctx, o); why != "" {
+		if why := u.kept[o.UID]; why != "" {
 			u.add("keep", o, why)
 		} else {
-			u.deleting.Insert(o.UID)
 			u.add("delete", o, "")
+		}
+	}
+	u.Summary = fmt.Sprintf("delete the set %s: %s to delete, %d to keep", s.home.Set, text.Count(len(u.deleting), "object"), len(u.kept))
+	return u, nil
+}
+
+// decide adds to what is kept, until nothing that stays needs anything that goes.
+func (u *Uninstall) decide(ctx context.Context) {
+	for {
+		u.kept, u.deleting, u.leaving = prune.PlanUninstall(u.set.ledger, u.objects, u.kept).Kept, sets.New[string](), nil
+		// A CRD that stays for its contents may need a conversion webhook.
+		needsMore := false
+		for _, o := range u.objects {
+			if u.kept[o.UID] != "" {
+				continue
+			}
+			if why := u.keeps(ctx, o); why != "" {
+				u.kept[o.UID], needsMore = why, needsMore || len(o.Backends) > 0
+				continue
+			}
+			u.deleting.Insert(o.UID)
 			if o.Kind == object.APIService {
 				u.leaving = append(u.leaving, tree.String(o.Tree(), "spec", "group"))
 			}
 		}
+		if !needsMore {
+			return
+		}
 	}
-	u.Summary = fmt.Sprintf("delete the set %s: %s to delete, %d to keep", s.home.Set, text.Count(len(u.deleting), "object"), len(objects)-len(u.deleting))
-	return u, nil
 }
 
 func (s *Set) mayDelete(ctx context.Context) error {
@@ -75,7 +101,7 @@ func (s *Set) mayDelete(ctx context.Context) error {
 
 // keeps says why an object stays, or "". A container comes after its contents in the order.
 func (u *Uninstall) keeps(ctx context.Context, o *object.Object) string {
-	if why := prune.KeptFromDelete(&u.set.ledger, o); why != "" || !object.IsContainer(o.Kind) || o.Deleting {
+	if why := prune.ProtectedFromDelete(u.set.ledger, o); why != "" || !object.IsContainer(o.Kind) || o.Deleting {
 		return why
 	}
 	home := u.set.home
@@ -111,19 +137,22 @@ func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, err
 	if s.catalog, err = s.client.Discover(ctx); err != nil {
 		return result, err
 	}
+	planned := prune.PlanUninstall(s.ledger, u.objects, u.kept)
+	u.kept = planned.Kept
+	deadline := time.Now().Add(timeout)
+
 	var deleted []*object.Object
-	for i, o := range u.objects {
-		why := u.Steps[i].Message
-		err := s.untilWritten(ctx, o, func(resource catalog.Resource, current *object.Object) (err error) {
-			if why == "" {
-				why = u.keeps(ctx, current)
-			}
-			if why == "" {
-				return s.deleter(ctx)(resource, current)
-			}
-			_, err = s.client.Edit(ctx, resource, current, diff.Unmark(), kube.WriteOptions{})
-			return err
-		})
+	var stuck error
+	for _, o := range u.objects {
+		// An operator stays until its custom resources are gone, since it may have to finalize them.
+		first := slices.DeleteFunc(slices.Clone(planned.WaitsFor[o.UID]), func(resource *object.Object) bool { return !u.deleting.Has(resource.UID) })
+		if err := u.awaitGone(ctx, first, deadline); err != nil {
+			stuck = cmp.Or(stuck, err)
+			u.deleting.Delete(o.UID)
+			result.add("keep", o, "until its addon's custom resources are gone")
+			continue
+		}
+		why, err := u.deleteOrGiveUp(ctx, o, stuck == nil)
 		if err != nil {
 			return result, err
 		}
@@ -135,7 +164,7 @@ func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, err
 			result.add("keep", o, why)
 		}
 	}
-	if err := u.awaitGone(ctx, deleted, timeout); err != nil {
+	if err := cmp.Or(stuck, u.awaitGone(ctx, deleted, deadline)); err != nil {
 		return result, err
 	}
 	if err := s.deleteState(ctx); err != nil {
@@ -144,18 +173,40 @@ func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, err
 	return s.finish(ctx, result, "Deleted", fmt.Sprintf("deleted the set %s: %s deleted, %d kept", s.home.Set, text.Count(len(deleted), "object"), len(u.objects)-len(deleted)))
 }
 
-func (u *Uninstall) awaitGone(ctx context.Context, deleted []*object.Object, timeout time.Duration) error {
+// deleteOrGiveUp returns why the object stays, or "". A container that holds what another run
+// will delete stays in the set.
+func (u *Uninstall) deleteOrGiveUp(ctx context.Context, o *object.Object, lastRun bool) (why string, err error) {
 	s := u.set
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+	why = u.kept[o.UID]
+	err = s.untilWritten(ctx, o, func(resource catalog.Resource, current *object.Object) (err error) {
+		if why == "" {
+			why = u.keeps(ctx, current)
+		}
+		if why == "" {
+			return s.deleter(ctx)(resource, current)
+		}
+		if lastRun || !object.IsContainer(o.Kind) {
+			_, err = s.client.Edit(ctx, resource, current, diff.Unmark(current), kube.WriteOptions{})
+		}
+		return err
+	})
+	return why, err
+}
+
+// awaitGone looks at least once, and at no object again once it is gone.
+func (u *Uninstall) awaitGone(ctx context.Context, deleted []*object.Object, deadline time.Time) error {
+	s := u.set
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Until(deadline), true, func(context.Context) (bool, error) {
 		for ; len(deleted) > 0; deleted = deleted[1:] {
 			o := deleted[0]
 			resource, served := s.catalog.Find(o.GVK())
-			if !served {
+			if !served || u.gone.Has(o.UID) {
 				continue
 			}
 			if current, err := s.client.Get(ctx, resource, o.Namespace, o.Name); err != nil || current != nil && current.UID == o.UID {
 				return false, err
 			}
+			u.gone.Insert(o.UID)
 		}
 		return true, nil
 	})

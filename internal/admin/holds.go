@@ -10,10 +10,7 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/ledger"
-	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
-	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/text"
 )
 
@@ -80,35 +77,4 @@ func (s *Set) Resume(ctx context.Context, addon string) (Result, error) {
 		}
 	}
 	return s.finish(ctx, result, "Resumed", "resumed "+subject(addon))
-}
-
-// Approve lets through what the ledger now shows as held, for an addon or, with "", for all.
-func (s *Set) Approve(ctx context.Context, addon string) (Result, error) {
-	result := s.newResult()
-	if err := s.checkAddon(ctx, addon); err != nil {
-		return result, err
-	}
-	err := s.update(ctx, func(l *ledger.Ledger) {
-		result.Steps = result.Steps[:0]
-		for _, name := range slices.Sorted(maps.Keys(l.Addons)) {
-			if record := l.Addons[name]; record.Held && (addon == "" || addon == name) {
-				record.Approved = record.Pending
-				l.Addons[name] = record
-				result.Steps = append(result.Steps, Step{Action: "approve", Addon: name, Message: "its waiting change goes ahead"})
-			}
-		}
-		for _, uid := range slices.SortedFunc(maps.Keys(l.Stale), func(a, b string) int { return strings.Compare(l.Stale[a].Object, l.Stale[b].Object) }) {
-			if stale := l.Stale[uid]; prune.Approvable(stale.Rule) && (addon == "" || addon == stale.Addon) {
-				stale.Approved = true
-				l.Stale[uid] = stale
-				key, _ := object.ParseID(stale.Object)
-				result.Steps = append(result.Steps, Step{Action: "approve", Addon: stale.Addon, Object: key.Ref(), Message: "will be pruned (was held by: " + output.RuleName(stale.Rule) + ")"})
-			}
-		}
-	})
-	if err != nil || len(result.Steps) == 0 {
-		result.Summary = subject(addon) + " has nothing to approve"
-		return result, err
-	}
-	return s.finish(ctx, result, "Approved", fmt.Sprintf("approved %s of %s", text.Count(len(result.Steps), "hold"), subject(addon)))
 }

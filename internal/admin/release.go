@@ -38,9 +38,10 @@ func (s *Set) Release(ctx context.Context, addon string, to *Set) (Result, error
 	if err != nil {
 		return result, err
 	}
-	patch, summary := diff.Unmark(), "released "+addon
+	patch, summary := diff.Unmark, "released "+addon
 	if to != nil {
-		patch, summary = handIn(to.home.Set), summary+" to the set "+to.home.Set
+		patch = func(*object.Object) tree.Map { return handIn(to.home.Set) }
+		summary += " to the set " + to.home.Set
 		to.DryRun = s.DryRun
 		// The other set must know where to look, even before its files name the objects.
 		if err := to.update(ctx, func(l *ledger.Ledger) { expect(l, addon, objects) }); err != nil {
@@ -65,7 +66,7 @@ func (s *Set) ReleaseAll(ctx context.Context) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	if err := s.remark(ctx, objects, diff.Unmark(), &result); err != nil {
+	if err := s.remark(ctx, objects, diff.Unmark, &result); err != nil {
 		return result, err
 	}
 	for _, o := range inherited {
@@ -162,13 +163,13 @@ func expect(l *ledger.Ledger, addon string, objects []*object.Object) {
 	l.Kinds, l.Namespaces = slices.Compact(l.Kinds), slices.Compact(l.Namespaces)
 }
 
-func (s *Set) remark(ctx context.Context, objects []*object.Object, patch tree.Map, result *Result) error {
+func (s *Set) remark(ctx context.Context, objects []*object.Object, patch func(*object.Object) tree.Map, result *Result) error {
 	for _, o := range objects {
 		if err := s.undoHandover(ctx, o, result); err != nil {
 			return err
 		}
 		err := s.untilWritten(ctx, o, func(resource catalog.Resource, current *object.Object) error {
-			_, err := s.client.Edit(ctx, resource, current, patch, kube.WriteOptions{})
+			_, err := s.client.Edit(ctx, resource, current, patch(current), kube.WriteOptions{})
 			return err
 		})
 		if err != nil {

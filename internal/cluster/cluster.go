@@ -72,7 +72,7 @@ func (c *Cluster) Observe(ctx context.Context, scope model.Scope) model.Snapshot
 }
 
 // Fetch reads what these needs lack, and stops following any others.
-func (c *Cluster) Fetch(ctx context.Context, needs []model.Need) { c.facts.Fetch(ctx, needs) }
+func (c *Cluster) Fetch(ctx context.Context, needs []model.Need) { c.facts.Fetch(ctx, c.served, needs) }
 
 // Facts returns the answers to the needs of the last Fetch, as they are now.
 func (c *Cluster) Facts(ctx context.Context) model.Facts { return c.facts.Known(ctx) }
@@ -92,7 +92,9 @@ func (c *Cluster) readContents(ctx context.Context, containers []*object.Object)
 // Refresh reads afresh what some deletions rest on.
 func (c *Cluster) Refresh(ctx context.Context, actions []*model.Action) error {
 	grounds := sets.New[object.Key]()
+	prunes := false
 	for _, action := range actions {
+		prunes = prunes || action.Operation == model.Prune
 		grounds.Insert(action.Confirm...)
 		if object.IsContainer(action.Key.Kind) {
 			c.facts.ForgetContents()
@@ -111,7 +113,9 @@ func (c *Cluster) Refresh(ctx context.Context, actions []*model.Action) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	c.facts.Pods.Relist(ctx, func(q kube.Query) bool { return len(grounds) > 0 && q.Resource.Kind != object.Event })
+	c.facts.Pods.Relist(ctx, func(q kube.Query) bool {
+		return q.Resource.Kind != object.Event && (prunes || len(grounds) > 0 && (q.Resource == catalog.Pods || q.Resource == catalog.Nodes))
+	})
 	return nil
 }
 
@@ -127,8 +131,8 @@ func (c *Cluster) Execute(ctx context.Context, actions []*model.Action) []model.
 		case !result.Wrote:
 		case result.Deletes():
 			c.facts.ForgetContents()
-		case result.Key.Kind == object.Namespace:
-			// It may be the ledger's own.
+		case result.Key.Kind == object.Namespace || object.StageOf(result.Key.Kind) == object.Interceptors:
+			// It may be the ledger's own Namespace, or the webhook that refused it.
 			c.RetryLedger()
 		}
 	}

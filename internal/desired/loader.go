@@ -97,6 +97,9 @@ func (l *Loader) Desired(served *catalog.Catalog) *manifest.Desired {
 	return l.binder.Bind(l.dir, served)
 }
 
+// UseNamespace changes the namespace that is given to manifests that name none.
+func (l *Loader) UseNamespace(namespace string) { l.binder.Namespace = namespace }
+
 // Invalidate makes the next Read look at the content of every file.
 func (l *Loader) Invalidate() { l.renderer.Invalidate() }
 

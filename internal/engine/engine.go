@@ -28,6 +28,7 @@ type Files interface {
 	Watch(changed func(), log *slog.Logger)
 	Read()
 	Desired(served *catalog.Catalog) *manifest.Desired
+	UseNamespace(namespace string)
 	Invalidate()
 	Close()
 }
@@ -57,7 +58,7 @@ type Cluster interface {
 	ReloadLedger(ctx context.Context) (changed bool, err error)
 	// Ledger returns the ledger as it was last read or saved.
 	Ledger() ledger.State
-	// SaveLedger reports false when someone else wrote first or the server refused.
+	// SaveLedger reports false when someone else wrote first or the write failed.
 	SaveLedger(ctx context.Context, next ledger.Ledger) (saved bool, err error)
 
 	// Execute carries out actions side by side. Its writes show in the next Observe.
@@ -111,6 +112,7 @@ type engine struct {
 	directory *manifest.Directory
 	// unmarked is the last plan's list of the objects that no label finds, stored or not.
 	unmarked  []string
+	unsaved   *unsavedLedger
 	discovery discovery
 	published published
 }

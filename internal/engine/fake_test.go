@@ -194,7 +194,7 @@ func newFixture(t *testing.T) *fixture {
 		cluster: &fakeCluster{live: map[object.Key]*object.Object{}, on: map[string]func() error{}},
 	}
 	f.Config = Config{
-		Settings:  model.Settings{Set: "test", Prune: true, Whitelist: []string{"all"}, LimitPercent: 100, Explain: true},
+		Settings:  model.Settings{Set: "test", Namespace: "default", Prune: true, Whitelist: []string{"all"}, LimitPercent: 100, Explain: true},
 		Candidate: plan.Candidate{Directory: "fs:."},
 		OpenFiles: func() Files { return desired.NewLoader(desired.Config{FS: f.files, Namespace: "default", Set: "test"}) },
 		OpenCluster: func(changed func(object.Key)) Cluster {

@@ -147,7 +147,13 @@ func (p *pass) confirm(ctx context.Context, planned *plan.Plan, round plan.Round
 
 // saveLedger reports false when the plan must be made again, from a ledger that is not as it thought.
 func (p *pass) saveLedger(ctx context.Context, next ledger.Ledger) (bool, error) {
-	if !plan.NeedsSaving(p.cluster.Ledger(), next) {
+	stored := p.cluster.Ledger()
+	if stored.Unwritable != nil {
+		p.unsaved = &unsavedLedger{next, stored.Encoded}
+		return true, nil
+	}
+	if !plan.NeedsSaving(stored, next) {
+		p.unsaved = nil
 		return true, nil
 	}
 	if err := p.checkMayWrite(ctx); err != nil {

@@ -8,12 +8,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 )
 
 // maxQuestions bounds how often a plan is made again because it lacked facts.
-const maxQuestions = 3
+const maxQuestions = 5
 
 // read reads the files, the ledger and the served kinds side by side.
 func (e *engine) read(ctx context.Context) (ledgerIsFresh bool, err error) {
@@ -26,22 +28,43 @@ func (e *engine) read(ctx context.Context) (ledgerIsFresh bool, err error) {
 	return ledgerIsFresh, e.discover(ctx)
 }
 
+// unsavedLedger is a ledger that could not be written. Plans go on from it, so that they lose
+// nothing that they have seen, for as long as the stored one is the one that it was made from.
+type unsavedLedger struct {
+	ledger.Ledger
+	base string
+}
+
+func (e *engine) ledger() ledger.State {
+	state := e.cluster.Ledger()
+	if e.unsaved != nil && e.unsaved.base == state.Encoded {
+		state.Ledger = e.unsaved.Ledger
+	}
+	return state
+}
+
+func (e *engine) desiredIn(namespace string) *manifest.Desired {
+	e.files.UseNamespace(namespace)
+	return e.files.Desired(e.cluster.Served())
+}
+
 // makePlan gathers the planner's input, and answers its needs until it has no new ones.
 func (e *engine) makePlan(ctx context.Context, lookUpMissing bool) (*plan.Plan, error) {
-	desired, rediscoverAt, err := e.bind(ctx)
+	stored, settings := e.ledger(), e.Settings
+	settings.Namespace = plan.DefaultNamespace(e.Settings, stored.Ledger, e.desiredIn)
+	desired, rediscoverAt, err := e.bind(ctx, settings.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	stored := e.cluster.Ledger()
 	if stored.Ledger, err = e.Candidate.Claim(stored.Ledger, desired); err != nil {
 		return nil, err
 	}
 	target := plan.FindTarget(e.Settings, desired, stored.Ledger, e.cluster.Served())
 	target.Unmarked, target.LookUpMissing = slices.Concat(target.Unmarked, e.unmarked), lookUpMissing
 	snapshot := e.cluster.Observe(ctx, target.Scope)
-	snapshot.Warnings = slices.Concat(target.Warnings, snapshot.Warnings)
+	snapshot.Warnings = slices.Concat(target.Warnings, snapshot.Warnings, plan.NamespaceWarnings(e.Settings, desired))
 
-	planned := e.consult(ctx, model.World{Settings: e.Settings, Snapshot: snapshot, Desired: desired, Whitelisted: target.Whitelisted, Ledger: stored})
+	planned := e.consult(ctx, model.World{Settings: settings, Snapshot: snapshot, Desired: desired, Whitelisted: target.Whitelisted, Ledger: stored})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}

@@ -159,5 +159,5 @@ func (s *syncer) finish(ctx context.Context, planned *plan.Plan) (report.Report,
 		}
 	}
 	s.outcome.Waiting = nil
-	return s.outcome, verdict(s.outcome, planned.Held || planned.Postponed && s.goal != OnePass)
+	return s.outcome, verdict(s.outcome, planned.Held || planned.Blocked && s.goal == AllHealthy || planned.Postponed && s.goal != OnePass)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Version is the format that this release writes.
@@ -26,6 +27,8 @@ type Ledger struct {
 	Version int `json:"version"`
 	// Path is the directory that was last applied.
 	Path string `json:"path,omitempty"`
+	// Namespace is given to manifests that name none.
+	Namespace string `json:"namespace,omitempty"`
 	// Guarded is true while only a directory argument with no --set has used the default set.
 	Guarded bool `json:"guarded,omitempty"`
 	// Revision is the highest that was applied.
@@ -44,7 +47,9 @@ type Ledger struct {
 	Addons map[string]Addon `json:"addons,omitempty"`
 	// Stale is keyed by UID, so that an object made anew starts a new grace.
 	Stale map[string]Stale `json:"stale,omitempty"`
-	// Jobs is keyed by object ID.
+	// Arrivals, Changes and Jobs are keyed by object ID.
+	Arrivals map[string]Arrival `json:"arrivals,omitempty"`
+	Changes  map[string]Change  `json:"changes,omitempty"`
 	Jobs     map[string]Job     `json:"jobs,omitempty"`
 	Pauses   map[string]Pause   `json:"pauses,omitempty"`
 	Released map[string]Release `json:"released,omitempty"`
@@ -65,16 +70,65 @@ type Addon struct {
 	Approved string `json:"approved,omitempty"`
 }
 
-// Stale is the grace clock of one object.
+// Stale is what is remembered of one stale object.
 type Stale struct {
-	Since  time.Time `json:"since"`
+	// Since is the start of its grace. It is zero while another rule holds the object.
+	Since  time.Time `json:"since,omitzero"`
 	Object string    `json:"object"`
 	Addon  string    `json:"addon,omitempty"`
 	// Rule is the prune rule that holds it, or 0.
 	Rule int `json:"rule,omitempty"`
-	// Successors is a digest of their manifests. An approval ends when it changes.
+	// Successors is a digest of their manifests. The grace and an approval end when it changes.
 	Successors string `json:"successors,omitempty"`
-	Approved   bool   `json:"approved,omitempty"`
+	// Approved lifts rules 6 to 8.
+	Approved bool `json:"approved,omitempty"`
+
+	// StaleSince is when it began to pass rules 1 to 5. The first release wrote only Since.
+	StaleSince time.Time `json:"staleSince,omitzero"`
+	// ReplacedBy holds the IDs of the last manifests that came in its place.
+	ReplacedBy []string `json:"replacedBy,omitempty"`
+	// Holds are those that approve can lift now, and Lifted those that it has.
+	Holds  []report.HoldKind `json:"holds,omitempty"`
+	Lifted []report.HoldKind `json:"lifted,omitempty"`
+	// Serving is true for a held workload that has Ready pods.
+	Serving bool `json:"serving,omitempty"`
+}
+
+// Arrival dates a manifest that joined a set which already had others.
+type Arrival struct {
+	// At is in Unix milliseconds. Manifests that came together have the same.
+	At int64 `json:"at"`
+	// Taken is true once it has replaced something.
+	Taken bool `json:"taken,omitempty"`
+}
+
+// Change is a change of one object that may cut off what the old version served.
+type Change struct {
+	Addon string `json:"addon"`
+	// Digest is the manifest's. An approval ends when it changes.
+	Digest string `json:"digest"`
+	// Hold is what approve can lift now, or "".
+	Hold     report.HoldKind `json:"hold,omitempty"`
+	Approved bool            `json:"approved,omitempty"`
+	// Nodes is how many a DaemonSet wanted before.
+	Nodes int `json:"nodes,omitempty"`
+	// Routes are a Service's earlier ways to pods that still exist, newest first.
+	Routes []Route `json:"routes,omitempty"`
+}
+
+// Route is a Service's selector with its ports.
+type Route struct {
+	Selector map[string]string `json:"selector"`
+	Ports    json.RawMessage   `json:"ports,omitempty"`
+}
+
+// ChangeOf returns what is remembered of a change to this version of a manifest.
+func (l *Ledger) ChangeOf(entry *manifest.Entry) Change {
+	last := l.Changes[entry.ID()]
+	return Change{
+		Addon: entry.From.Addon, Digest: entry.Digest, Approved: last.Approved && last.Digest == entry.Digest,
+		Nodes: last.Nodes, Routes: last.Routes,
+	}
 }
 
 // Job is the last run of a Job that deletes itself.

@@ -1,5 +1,9 @@
 package ledger
 
+import (
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
 // State is a ledger as a pass found it.
 type State struct {
 	Ledger
@@ -7,7 +11,7 @@ type State struct {
 	Exists bool
 	// Encoded is the stored ledger's Encode.
 	Encoded string
-	// Unreadable says why the ledger cannot be trusted, and Unwritable why the last save was refused.
+	// Unreadable says why the ledger cannot be trusted, and Unwritable why the last save failed.
 	Unreadable, Unwritable error
 }
 
@@ -17,4 +21,11 @@ func (s State) Fault() error {
 		return s.Unreadable
 	}
 	return s.Unwritable
+}
+
+// Transient is true when the last save failed in a way that may end with nobody's help.
+func (s State) Transient() bool {
+	err := s.Unwritable
+	return err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) &&
+		!apierrors.IsBadRequest(err) && !apierrors.IsRequestEntityTooLargeError(err)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -43,6 +44,7 @@ var (
 	Service               = Kind{Kind: "Service"}
 	ServiceAccount        = Kind{Kind: "ServiceAccount"}
 	StatefulSet           = Kind{Group: "apps", Kind: "StatefulSet"}
+	StorageClass          = Kind{Group: "storage.k8s.io", Kind: "StorageClass"}
 	ValidatingWebhooks    = Kind{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration"}
 )
 
@@ -66,14 +68,11 @@ func Current(kind Kind) Kind {
 	return kind
 }
 
+// WorkloadKinds are the kinds whose objects run pods.
+var WorkloadKinds = []Kind{CronJob, DaemonSet, Deployment, Job, Pod, ReplicaSet, ReplicationController, StatefulSet}
+
 // IsWorkload reports whether objects of the kind run pods.
-func IsWorkload(kind Kind) bool {
-	switch kind {
-	case CronJob, DaemonSet, Deployment, Job, Pod, ReplicaSet, ReplicationController, StatefulSet:
-		return true
-	}
-	return false
-}
+func IsWorkload(kind Kind) bool { return slices.Contains(WorkloadKinds, kind) }
 
 // HoldsData reports whether deleting an object of the kind destroys more than the object.
 func HoldsData(kind Kind) bool {

@@ -34,9 +34,17 @@ type Object struct {
 
 	// Workload is set when the object has a pod template.
 	Workload *Workload
+	// Service is set for a Service.
+	Service *ServiceSpec
+	// Backends are the Services that a webhook, a conversion webhook or an APIService calls.
+	Backends []Key
+	// Uses are a service account's pull secrets, or a claim's volume.
+	Uses []Key
+	// BindsLate is true for a StorageClass whose claims wait for their first pod.
+	BindsLate bool
 	// Subjects are a binding's service accounts.
 	Subjects []Key
-	// Target is what an autoscaler scales, a binding grants or an event is about.
+	// Target is what an autoscaler scales, a binding grants or an event is about, or a claim's class.
 	Target Key
 	// Defines is the kind that a CRD defines, with its scope and served versions.
 	Defines           Kind
@@ -58,7 +66,12 @@ type Health struct {
 	// Finished is true for a Job or pod that has ended.
 	Finished bool
 	// Failed is true for a Job or CRD that will not become healthy.
-	Failed                 bool
+	Failed bool
+	// Stalled is true when its pods show why it is unhealthy, so that it is not merely starting.
+	Stalled bool
+	// RolledOut is true when a workload's controller says that every pod is of its present template.
+	RolledOut bool
+
 	Wanted, Ready, Updated int
 	Message                string
 }
@@ -69,6 +82,8 @@ type Placement struct {
 	Node      string
 	Scheduled bool
 	Parked    bool
+	// ReadySince is zero unless the pod is Ready.
+	ReadySince time.Time
 }
 
 // Deletion is what is known of an object that is gone.

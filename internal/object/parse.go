@@ -27,18 +27,6 @@ func Unmarshal[T any](data []byte, into *T) error {
 	return fast.Unmarshal(data, into)
 }
 
-type reference struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace"`
-	Name       string `json:"name"`
-}
-
-func (r reference) key() Key {
-	kind := schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
-	return Key{Kind: Current(kind), Namespace: r.Namespace, Name: r.Name}
-}
-
 type header struct {
 	Metadata struct {
 		Name              string            `json:"name"`
@@ -62,6 +50,9 @@ type header struct {
 	Subjects       json.RawMessage `json:"subjects"`
 	RoleRef        json.RawMessage `json:"roleRef"`
 	InvolvedObject json.RawMessage `json:"involvedObject"`
+	Webhooks       json.RawMessage `json:"webhooks"`
+	PullSecrets    json.RawMessage `json:"imagePullSecrets"`
+	BindingMode    json.RawMessage `json:"volumeBindingMode"`
 }
 
 // Parse reads the facts out of an object's JSON, which it keeps. The kind is given because
@@ -116,60 +107,4 @@ func withoutOwnFieldRecords(data, records []byte) []byte {
 	}
 	before, after, _ := bytes.Cut(data, records)
 	return slices.Concat(before, []byte("null"), after)
-}
-
-// readReferences ignores decoding errors: the server judges a manifest's types.
-func (o *Object) readReferences(h *header) {
-	switch o.Kind {
-	case RoleBinding, ClusterRoleBinding:
-		var role reference
-		_ = Unmarshal(h.RoleRef, &role)
-		o.Target = Key{Kind: Kind{Group: o.Kind.Group, Kind: role.Kind}, Name: role.Name}
-		if o.Target.Kind != ClusterRole {
-			o.Target.Namespace = o.Namespace
-		}
-		var subjects []reference
-		_ = Unmarshal(h.Subjects, &subjects)
-		for _, subject := range subjects {
-			if subject.Namespace == "" {
-				subject.Namespace = o.Namespace
-			}
-			if subject.Kind == ServiceAccount.Kind {
-				o.Subjects = append(o.Subjects, subject.key())
-			}
-		}
-	case Autoscaler:
-		var spec struct {
-			Target reference `json:"scaleTargetRef"`
-		}
-		_ = Unmarshal(h.Spec, &spec)
-		spec.Target.Namespace = o.Namespace
-		o.Target = spec.Target.key()
-	case Event:
-		var about reference
-		_ = Unmarshal(h.InvolvedObject, &about)
-		o.Target = about.key()
-	case CRD:
-		var spec struct {
-			Group string `json:"group"`
-			Scope string `json:"scope"`
-			Names struct {
-				Kind string `json:"kind"`
-			} `json:"names"`
-			Versions []struct {
-				Name   string `json:"name"`
-				Served bool   `json:"served"`
-			} `json:"versions"`
-		}
-		_ = Unmarshal(h.Spec, &spec)
-		o.Defines, o.DefinesNamespaced = Kind{Group: spec.Group, Kind: spec.Names.Kind}, spec.Scope != "Cluster"
-		for _, version := range spec.Versions {
-			if version.Served {
-				o.DefinesVersions = append(o.DefinesVersions, version.Name)
-			}
-		}
-	case Service:
-	default:
-		o.Workload = readWorkload(o, h.Spec)
-	}
 }

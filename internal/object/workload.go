@@ -20,8 +20,8 @@ var AppLabels = []string{"k8s-app", "app", "app.kubernetes.io/name"}
 type Workload struct {
 	// Selector finds the pods' labels. Ownership is decided by UID.
 	Selector string
-	// AppLabels are the template's labels of that name, as "key=value".
-	AppLabels []string
+	// PodLabels are the labels of its template.
+	PodLabels map[string]string
 	HostPorts []HostPort
 	// Uses lists the ConfigMaps, Secrets, claims and classes that the template refers to.
 	Uses           []Key
@@ -78,7 +78,7 @@ type controllerSpec struct {
 func readWorkload(o *Object, rawSpec []byte) *Workload {
 	var spec controllerSpec
 	if o.Kind == Pod {
-		spec.Template = &corev1.PodTemplateSpec{}
+		spec.Template = &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: o.Labels}}
 		_ = Unmarshal(rawSpec, &spec.Template.Spec)
 	} else {
 		_ = Unmarshal(rawSpec, &spec)
@@ -93,7 +93,8 @@ func readWorkload(o *Object, rawSpec []byte) *Workload {
 		spec.Template = &corev1.PodTemplateSpec{}
 	}
 	pod := &spec.Template.Spec
-	w := &Workload{
+	return &Workload{
+		PodLabels:      spec.Template.Labels,
 		Selector:       readSelector(o.Kind, spec.Selector),
 		HostPorts:      hostPorts(pod),
 		Uses:           uses(o.Namespace, pod),
@@ -105,12 +106,6 @@ func readWorkload(o *Object, rawSpec []byte) *Workload {
 		HostNetwork:    pod.HostNetwork,
 		AntiAffinity:   pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil,
 	}
-	for _, label := range AppLabels {
-		if value := spec.Template.Labels[label]; value != "" {
-			w.AppLabels = append(w.AppLabels, label+"="+value)
-		}
-	}
-	return w
 }
 
 func readSelector(kind Kind, raw []byte) string {
@@ -154,70 +149,6 @@ func hostPorts(pod *corev1.PodSpec) []HostPort {
 	return ports
 }
 
-func uses(namespace string, pod *corev1.PodSpec) []Key {
-	var keys []Key
-	use := func(kind Kind, name string) { keys = append(keys, Key{kind, namespace, name}) }
-	for _, secret := range pod.ImagePullSecrets {
-		use(Secret, secret.Name)
-	}
-	for _, volume := range pod.Volumes {
-		volumeUses(volume, use)
-	}
-	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-		for i := range containers {
-			environmentUses(&containers[i], use)
-		}
-	}
-	if pod.PriorityClassName != "" {
-		keys = append(keys, Key{Kind: Kind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}, Name: pod.PriorityClassName})
-	}
-	if pod.RuntimeClassName != nil {
-		keys = append(keys, Key{Kind: Kind{Group: "node.k8s.io", Kind: "RuntimeClass"}, Name: *pod.RuntimeClassName})
-	}
-	return keys
-}
-
-func volumeUses(volume corev1.Volume, use func(Kind, string)) {
-	switch {
-	case volume.ConfigMap != nil:
-		use(ConfigMap, volume.ConfigMap.Name)
-	case volume.Secret != nil:
-		use(Secret, volume.Secret.SecretName)
-	case volume.PersistentVolumeClaim != nil:
-		use(PersistentVolumeClaim, volume.PersistentVolumeClaim.ClaimName)
-	case volume.CSI != nil && volume.CSI.NodePublishSecretRef != nil:
-		use(Secret, volume.CSI.NodePublishSecretRef.Name)
-	case volume.Projected != nil:
-		for _, source := range volume.Projected.Sources {
-			if source.ConfigMap != nil {
-				use(ConfigMap, source.ConfigMap.Name)
-			}
-			if source.Secret != nil {
-				use(Secret, source.Secret.Name)
-			}
-		}
-	}
-}
-
-func environmentUses(container *corev1.Container, use func(Kind, string)) {
-	for _, from := range container.EnvFrom {
-		if from.ConfigMapRef != nil {
-			use(ConfigMap, from.ConfigMapRef.Name)
-		}
-		if from.SecretRef != nil {
-			use(Secret, from.SecretRef.Name)
-		}
-	}
-	for _, env := range container.Env {
-		if env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil {
-			use(ConfigMap, env.ValueFrom.ConfigMapKeyRef.Name)
-		}
-		if env.ValueFrom != nil && env.ValueFrom.SecretKeyRef != nil {
-			use(Secret, env.ValueFrom.SecretKeyRef.Name)
-		}
-	}
-}
-
 // Apps returns the application labels of the object and its pod template, as "key=value".
 func (o *Object) Apps() []string {
 	var apps []string
@@ -225,9 +156,9 @@ func (o *Object) Apps() []string {
 		if value := o.Labels[label]; value != "" {
 			apps = append(apps, label+"="+value)
 		}
-	}
-	if o.Workload != nil {
-		apps = append(apps, o.Workload.AppLabels...)
+		if o.Workload != nil && o.Workload.PodLabels[label] != "" {
+			apps = append(apps, label+"="+o.Workload.PodLabels[label])
+		}
 	}
 	return apps
 }

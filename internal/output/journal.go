@@ -63,6 +63,9 @@ func (j *Journal) Findings(r report.Report, at time.Time) {
 		say(slog.LevelInfo, fmt.Sprint(s.Object, s.Cause), "stale",
 			slog.String("object", s.Object.String()), slog.String("reason", Hold(s, at)))
 	}
+	for _, hold := range r.Holds {
+		say(slog.LevelInfo, fmt.Sprint(hold.Object, hold.Kind), "held", slog.String("object", hold.Object.String()), slog.String("reason", hold.Reason))
+	}
 	for _, pause := range r.Pauses {
 		say(slog.LevelInfo, fmt.Sprint(pause), "paused", slog.String("reason", DescribePause(pause)))
 	}

@@ -9,7 +9,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -68,30 +67,6 @@ func (p Printer) Problems(label string, problems []report.Problem) {
 	}
 }
 
-// ruleNames are the manual's names of the prune rules.
-var ruleNames = map[int]string{
-	report.RuleComplete: "complete input", report.RuleUnnamed: "no manifest", report.RuleWhitelist: "whitelist",
-	report.RuleOwned: "ownership", report.RuleUnprotected: "protection", report.RuleGrace: "grace period",
-	report.RuleSuccessors: "successor health", report.RuleMassDeletion: "mass deletion",
-}
-
-// RuleName names a prune rule.
-func RuleName(rule int) string { return ruleNames[rule] }
-
-// Hold says why a stale object is still there, and names the rule.
-func Hold(s report.Stale, now time.Time) string {
-	rule := ruleNames[s.Rule]
-	switch {
-	case rule == "":
-		return s.Reason
-	case s.PruneAt.IsZero():
-		return fmt.Sprintf("%s (%s)", s.Reason, rule)
-	case s.Reason == prune.InGrace:
-		return fmt.Sprintf("will be pruned in %s (%s)", Left(s.PruneAt, now), rule)
-	}
-	return fmt.Sprintf("%s (%s, %s left)", strings.TrimPrefix(s.Reason, prune.InGrace+"; "), rule, Left(s.PruneAt, now))
-}
-
 // Left is the time until a moment, in whole seconds.
 func Left(until, now time.Time) time.Duration { return max(0, until.Sub(now).Round(time.Second)) }
 
@@ -109,6 +84,11 @@ func DescribePause(pause report.Pause) string {
 
 // Findings writes everything that needs a person's eye.
 func (p Printer) Findings(r report.Report, now time.Time) {
+	p.problemsAndHolds(r)
+	p.staleLines(r.Stale, now)
+}
+
+func (p Printer) problemsAndHolds(r report.Report) {
 	p.Problems("warning", r.Warnings)
 	p.Problems("failed", r.Failures)
 	for _, pause := range r.Pauses {
@@ -117,14 +97,12 @@ func (p Printer) Findings(r report.Report, now time.Time) {
 	for _, addon := range r.Addons {
 		if addon.State == report.Waiting {
 			p.Line("waiting", addon.Name+": "+addon.Message)
-			p.Line("", "to go on: "+addon.Command)
+			p.wayOut(addon.Command)
 		}
 	}
-	for i, s := range r.Stale {
-		p.Line("stale", s.Object.String()+": "+Hold(s, now))
-		if s.Command != "" && (i+1 == len(r.Stale) || r.Stale[i+1].Command != s.Command) {
-			p.Line("", "to prune now: "+s.Command)
-		}
+	for _, hold := range r.Holds {
+		p.Line("held", hold.Object.String()+": "+hold.Reason)
+		p.wayOut(hold.Command)
 	}
 }
 
@@ -176,7 +154,8 @@ func (p Printer) Status(r report.Report, now time.Time) {
 		p.Text(strings.TrimRight(line, " \n"))
 	}
 	p.Text("")
-	p.Findings(r, now)
+	p.problemsAndHolds(r)
+	p.staleGroups(r.Stale, now)
 	if r.Omitted > 0 {
 		p.Text(fmt.Sprintf("%d more lines did not fit in the status; plan shows them all.", r.Omitted))
 	}

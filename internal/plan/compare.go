@@ -52,6 +52,30 @@ func compareManifests(w *model.World, history backoff.History, diffs *diff.Cache
 	return items
 }
 
+// compareEdited compares again the manifests that are applied otherwise than they are written.
+func compareEdited(w *model.World, history backoff.History, items model.Items, edited map[*model.Item]*manifest.Entry) model.Items {
+	if len(edited) == 0 {
+		return items
+	}
+	next := model.Items{All: slices.Clone(items.All), Addons: slices.Clone(items.Addons)}
+	for old, entry := range edited {
+		intent := diff.Intent{Manifest: entry.Manifest, Set: w.Set}
+		it := compareVersion(w, history, model.Item{Entry: entry, Index: old.Index, Live: old.Live}, intent)
+		if it.Change == nil {
+			it = compareFields(it, intent, intent.Compare(it.Live), sets.New(w.Ledger.Accepted...), history.LastReply(entry), w.Now)
+		} else if it.NewVersion {
+			it.Change.Reason = "it must go on serving the old version"
+		}
+		next.All[it.Index] = &it
+	}
+	start := 0
+	for i, addon := range next.Addons {
+		next.Addons[i].Items = next.All[start : start+len(addon.Items)]
+		start += len(addon.Items)
+	}
+	return next
+}
+
 func autoscaleTargets(live map[object.Key]*object.Object) sets.Set[object.Key] {
 	targets := sets.New[object.Key]()
 	for key, o := range live {
@@ -112,7 +136,7 @@ func compareExisting(w *model.World, it model.Item, intent diff.Intent) model.It
 	live := it.Live
 	owner := live.Set()
 	foreign := owner != w.Set && (owner != "" || w.Set != object.DefaultSet && !w.Adopt)
-	it.PausedObject = live.Paused() && !foreign
+	it.PausedObject = !foreign && (live.Paused() || owner != "" && live.Addon() != it.From.Addon && w.Paused(live.Addon()))
 	switch {
 	case live.Deleting:
 	case foreign && it.Kind == object.Namespace:

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,19 +16,25 @@ import (
 const maxExplained = 50
 
 // judgeHealth is the one place where an item's health is decided.
-func judgeHealth(w *model.World, items model.Items, stale []*prune.Stale) (model.Healths, []model.Need) {
-	withPods := predecessorsWithPods(w, stale)
+func judgeHealth(w *model.World, items model.Items, stale []*prune.Stale, holds []model.Hold) (model.Healths, []model.Need) {
+	faults := idleHeirs(w, stale)
+	for _, hold := range holds {
+		if hold.Unhealthy {
+			faults[hold.Key] = hold.Reason
+		}
+	}
+	reader := &model.Reader{Facts: w.Facts, Needs: podNeeds(w, items, len(stale) > 0)}
 	healths := make(model.Healths, len(items.All))
 	for i, it := range items.All {
 		if !w.Released(it.From.Addon) {
-			healths[i] = healthOf(w, it, withPods[it])
+			healths[i] = healthOf(w, reader, it, faults[it.Key])
 		}
 	}
-	return healths, healthNeeds(w, items, len(stale) > 0)
+	return healths, reader.Needs
 }
 
-// healthOf takes a predecessor that has pods, or nil.
-func healthOf(w *model.World, it *model.Item, predecessor *prune.Stale) object.Health {
+// healthOf takes what other steps have found wrong with an object whose own status is good, or "".
+func healthOf(w *model.World, reader *model.Reader, it *model.Item, fault string) object.Health {
 	live := it.Live
 	if live == nil {
 		return object.Health{Healthy: it.JobDone, Finished: it.JobDone}
@@ -37,6 +42,9 @@ func healthOf(w *model.World, it *model.Item, predecessor *prune.Stale) object.H
 	h := live.Health
 	if !h.Healthy && w.Facts.Known(model.PodsOf(live)) {
 		h = w.Facts.Pods.Judge(live)
+	}
+	if !h.Healthy && it.Kind == object.PersistentVolumeClaim && waitsForConsumer(reader, live) {
+		h.Healthy, h.Message = true, "waiting for the first pod that uses it"
 	}
 	unhealthy := func(message string) object.Health {
 		h.Healthy, h.Message = false, message
@@ -47,9 +55,9 @@ func healthOf(w *model.World, it *model.Item, predecessor *prune.Stale) object.H
 		return unhealthy(beingDeleted(live))
 	case h.Healthy && diff.InHandover(live):
 		return unhealthy("its handover is in progress")
-	case h.Healthy && it.Kind == object.DaemonSet && it.Current && h.Wanted == 0 && predecessor != nil:
-		// Its controller calls it done, but most likely its node selector is wrong.
-		return unhealthy(fmt.Sprintf("it wants no pods, and %s has %d", predecessor.Key, predecessor.Health.Wanted))
+	case h.Healthy && it.Current && fault != "":
+		h.Stalled = it.Kind == object.DaemonSet
+		return unhealthy(fault)
 	case handover.IsRolling(w, it):
 		progress := fmt.Sprintf("rolling, %d/%d updated (OnDelete)", h.Updated, h.Wanted)
 		if !h.Healthy {
@@ -60,21 +68,31 @@ func healthOf(w *model.World, it *model.Item, predecessor *prune.Stale) object.H
 	return h
 }
 
-// predecessorsWithPods leaves out the stale objects that will stay whatever their successors do.
-func predecessorsWithPods(w *model.World, stale []*prune.Stale) map[*model.Item]*prune.Stale {
-	found := map[*model.Item]*prune.Stale{}
+// idleHeirs finds the DaemonSets that want no pods, and came in the place of a workload that has
+// some. Their controller calls them done, but most likely a node selector is wrong.
+func idleHeirs(w *model.World, stale []*prune.Stale) map[object.Key]string {
+	faults := map[object.Key]string{}
 	for _, s := range stale {
-		if s.Health.Wanted == 0 || len(s.Successors) == 0 || !prune.Prunable(w, s) {
-			continue
-		}
-		for _, successor := range s.Successors {
-			found[successor] = cmp.Or(found[successor], s)
+		for _, heir := range s.Heirs {
+			idle := heir.Kind == object.DaemonSet && heir.Live != nil && heir.Live.Health.Wanted == 0
+			if idle && s.Health.Wanted > 0 && faults[heir.Key] == "" && prune.Prunable(w, s) {
+				faults[heir.Key] = fmt.Sprintf("it wants no pods, and %s has %d", s.Key, s.Health.Wanted)
+			}
 		}
 	}
-	return found
+	return faults
 }
 
-func healthNeeds(w *model.World, items model.Items, anyStale bool) []model.Need {
+// waitsForConsumer is true for a claim that is unbound on purpose, since no pod has been scheduled for it.
+func waitsForConsumer(reader *model.Reader, claim *object.Object) bool {
+	if len(claim.Uses) > 0 || claim.Target.Name == "" || claim.Annotations["volume.kubernetes.io/selected-node"] != "" {
+		return false
+	}
+	classes := reader.Ask(model.ObjectsIn(model.Selection{Kind: object.StorageClass, Name: claim.Target.Name})).Objects
+	return len(classes) > 0 && classes[0].BindsLate
+}
+
+func podNeeds(w *model.World, items model.Items, anyStale bool) []model.Need {
 	// Whether a DaemonSet is healthy can depend on its nodes, and these decisions on that.
 	decides := w.Serial || anyStale || slices.ContainsFunc(items.Addons, func(a model.Addon) bool { return len(a.After) > 0 })
 	var needs []model.Need

@@ -20,10 +20,10 @@ func jobHasRun(w *model.World, entry *manifest.Entry) (bool, *model.Failure) {
 	}
 	run, found := lastRun(w, entry)
 	switch {
-	case !found && w.Ledger.Fault() == nil:
+	case !found && w.Ledger.Unreadable == nil:
 		return false, nil
 	case !found:
-		return true, failureOf(entry, fmt.Sprintf("it may have run already, which is not known while %v", w.Ledger.Fault()))
+		return true, failureOf(entry, fmt.Sprintf("it may have run already, which is not known while %v", w.Ledger.Unreadable))
 	case run.Outcome == ledger.JobFailed:
 		return true, failureOf(entry, "it failed and then deleted itself; change its manifest to run it again")
 	}

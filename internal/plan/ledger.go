@@ -7,7 +7,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
@@ -19,27 +18,31 @@ import (
 // needless write for each object.
 const maxAccepted = 15_000
 
-// stillReleased leaves out the released addons whose files have changed, which the set takes back.
-func stillReleased(released map[string]ledger.Release, desired *manifest.Desired) map[string]ledger.Release {
-	kept := maps.Clone(released)
-	maps.DeleteFunc(kept, func(name string, release ledger.Release) bool {
-		a := desired.AddonByName[name]
-		return a != nil && len(a.Entries) > 0 && !a.Unreadable && !a.HasBlankFile && a.Digest != release.Digest
-	})
-	return kept
-}
-
-func nextLedger(w *model.World, statuses model.Statuses, order rollout.Order, verdicts []prune.Verdict) ledger.Ledger {
+func nextLedger(w *model.World, statuses model.Statuses, order rollout.Order, verdicts []prune.Verdict,
+	arrivals map[string]ledger.Arrival, changes ...map[string]ledger.Change,
+) ledger.Ledger {
 	next := w.Ledger.Ledger
 	next.Addons, next.Jobs, next.Stale = make(map[string]ledger.Addon, len(order.Turns)), map[string]ledger.Job{}, map[string]ledger.Stale{}
+	next.Arrivals, next.Changes = arrivals, map[string]ledger.Change{}
+	if next.Path != "" {
+		next.Namespace = w.Namespace
+	}
 	kinds, namespaces, unmarked, accepted := sets.New(next.Kinds...), sets.KeySet(w.Desired.Namespaces), sets.New[string](), sets.New[string]()
-	if sawOnlyPart(w) {
+	if prune.SawOnlyPart(w) {
 		// What could not be seen this time is not forgotten.
 		namespaces.Insert(w.Ledger.Namespaces...)
 		unmarked.Insert(w.Ledger.Unmarked...)
 		accepted.Insert(w.Ledger.Accepted...)
 		maps.Copy(next.Addons, w.Ledger.Addons)
 		maps.Copy(next.Jobs, w.Ledger.Jobs)
+		for id, change := range w.Ledger.Changes {
+			if key, _ := object.ParseID(id); w.Desired.ByKey[key] == nil || w.Unread[key] != nil {
+				next.Changes[id] = change
+			}
+		}
+	}
+	for _, entries := range changes {
+		maps.Copy(next.Changes, entries)
 	}
 	for name, turn := range order.Turns {
 		next.Addons[name] = turn.Record
@@ -75,11 +78,6 @@ func nextLedger(w *model.World, statuses model.Statuses, order rollout.Order, ve
 	return next
 }
 
-func sawOnlyPart(w *model.World) bool {
-	dir := w.Desired.Directory
-	return len(dir.Problems) > 0 || len(dir.Blank) > 0 || len(w.Unread) > 0 || len(w.UnreadKinds) > 0 || prune.EmptyDirectory(w)
-}
-
 // NeedsSaving reports whether the next ledger should replace the stored one. A mistyped path must
 // leave no ledger behind.
 func NeedsSaving(stored ledger.State, next ledger.Ledger) bool {
@@ -91,7 +89,7 @@ func NeedsSaving(stored ledger.State, next ledger.Ledger) bool {
 // just started lacks kube-system and its roles for a moment.
 func retryLedgerAt(w *model.World) time.Time {
 	switch {
-	case apierrors.IsNotFound(w.Ledger.Unwritable):
+	case apierrors.IsNotFound(w.Ledger.Unwritable) || w.Ledger.Transient():
 		return w.Now.Add(2 * time.Second)
 	case w.Ledger.Unwritable != nil || apierrors.IsForbidden(w.Ledger.Unreadable):
 		return w.Now.Add(20 * time.Second)

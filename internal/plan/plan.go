@@ -17,6 +17,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/plan/rollout"
+	"github.com/addonmanager/addon-manager/internal/plan/traffic"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -44,7 +45,9 @@ type Plan struct {
 	// RequeueAt is when time alone changes the plan, or zero.
 	RequeueAt time.Time
 
-	// Held is true when prune rule 1, 7 or 8 or a stopped rollout holds something.
+	// Blocked is true when prune rule 1, 7 or 8 or a stopped rollout holds something.
+	Blocked bool
+	// Held is Blocked, but for the objects in their first grace.
 	Held bool
 	// Postponed is true when a change waits for another addon.
 	Postponed bool
@@ -54,16 +57,22 @@ type Plan struct {
 
 // Make returns the plan for one moment.
 func Make(in Input) *Plan {
-	in.Ledger.Released = stillReleased(in.Ledger.Released, in.Desired)
+	in.Ledger.Released = stillReleased(in.Ledger.Ledger, in.Desired)
+	in.FormerNames = formerNames(&in.World)
 	w := &in.World
 
-	items := compareManifests(w, in.History, in.DiffCache)
-	stale := prune.FindStale(w, items)
-	healths, healthNeeds := judgeHealth(w, items, stale)
+	asWritten := compareManifests(w, in.History, in.DiffCache)
+	stale, arrivals := prune.FindStale(w, asWritten)
+	kept := traffic.Decide(w, asWritten, stale)
+	items := compareEdited(w, in.History, asWritten, kept.Edited)
+	coverageHolds, coverage := watchCoverage(w, items)
+	holds := slices.Concat(kept.Holds, coverageHolds)
+	healths, healthNeeds := judgeHealth(w, items, stale, holds)
 	order := rollout.Decide(w, items, healths, prune.Predecessors(w, stale))
-	writes := decideWrites(w, items, healths, order, in.History)
-	verdicts, pruneNeeds := prune.Judge(w, stale, writes.statuses)
+	writes := decideWrites(w, items, healths, order, in.History, stale)
+	verdicts, pruneNeeds := prune.Judge(w, asWritten, stale, writes.statuses)
 	handovers := handover.Decide(w, writes.statuses, verdicts)
+	twins, twinNeeds := findTwins(w, items, verdicts)
 
 	actions, backingOff := applyBackoff(w, in.History, slices.Concat(
 		handover.Rolls(w, items),
@@ -71,25 +80,31 @@ func Make(in Input) *Plan {
 		handovers.Actions,
 		handovers.Park(writes.actions()),
 	))
-	needs := distinct(slices.Concat(healthNeeds, pruneNeeds, handovers.Needs))
+	needs := distinct(slices.Concat(kept.Needs, healthNeeds, pruneNeeds, handovers.Needs, twinNeeds))
 	ledgerRetry := retryLedgerAt(w)
 
 	return &Plan{
-		Actions:  actions,
-		Ledger:   nextLedger(w, writes.statuses, order, verdicts),
-		Report:   outcome{w, items, writes.statuses, order, verdicts, handovers.Progress, backingOff, needs}.report(),
+		Actions: actions,
+		Ledger:  nextLedger(w, writes.statuses, order, verdicts, arrivals, kept.Changes, coverage),
+		Report: outcome{
+			w: w, items: items, statuses: writes.statuses, order: order, verdicts: verdicts, holds: holds, twins: twins,
+			progress: handovers.Progress, backingOff: backingOff, needs: needs,
+		}.report(),
 		Verdicts: verdicts,
 		Needs:    needs,
 		Fights:   writes.fights,
 		RequeueAt: model.Earliest(
 			writes.requeueAt, prune.RequeueAt(verdicts), nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
-		Held:      order.Stopped || slices.ContainsFunc(verdicts, func(v prune.Verdict) bool { return w.Prune && v.Stuck() }),
+		Blocked:   order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Blocked),
+		Held:      order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Overdue),
 		Postponed: order.Postponed,
 		Unapplied: order.Postponed || !ledgerRetry.IsZero() || anyUnapplied(w, writes.statuses),
 	}
 }
 
 func distinct(needs []model.Need) []model.Need {
+	// Of two that are the same, the one that is not optional stays.
+	slices.SortStableFunc(needs, model.Need.Compare)
 	seen := sets.New[model.NeedID]()
 	return slices.DeleteFunc(needs, func(need model.Need) bool {
 		repeated := seen.Has(need.ID())

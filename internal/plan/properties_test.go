@@ -50,17 +50,18 @@ type fact struct {
 
 func (f *fact) healthy() bool { return f.settled && !f.Broken }
 
-// restatement restates the prune rules from the manual, apart from the planner's code.
-type restatement struct {
+// bounds says what must never be pruned, whatever the outcome: what is named, protected or not ours,
+// and what has no grace or no working successor behind it. test/oracle checks the outcomes.
+type bounds struct {
 	*world
 	facts map[string]*fact
 }
 
-func (m *restatement) named(id string) bool {
+func (m *bounds) named(id string) bool {
 	return slices.ContainsFunc(m.specs, func(s spec) bool { return s.id() == id })
 }
 
-func (m *restatement) successors(f *fact) (found []spec) {
+func (m *bounds) successors(f *fact) (found []spec) {
 	for _, s := range m.specs {
 		if s.isWorkload() && (f.applied && s.Addon == f.Addon || s.App != "" && s.App == f.App || f.Kind == "Deployment" && s.Replaces == f.Name) {
 			found = append(found, s)
@@ -69,11 +70,11 @@ func (m *restatement) successors(f *fact) (found []spec) {
 	return found
 }
 
-func (m *restatement) passesRules1To5(f *fact) bool {
+func (m *bounds) passesRules1To5(f *fact) bool {
 	return len(m.extra) == 0 && len(m.specs) > 0 && !m.named(f.id()) && f.isWorkload() && f.ours && !f.protected
 }
 
-func (m *restatement) successorsWork(f *fact) bool {
+func (m *bounds) successorsWork(f *fact) bool {
 	return !slices.ContainsFunc(m.successors(f), func(s spec) bool {
 		live := m.facts[s.id()]
 		if live == nil {
@@ -84,7 +85,7 @@ func (m *restatement) successorsWork(f *fact) bool {
 	})
 }
 
-func (m *restatement) mayPrune(f *fact) bool {
+func (m *bounds) mayPrune(f *fact) bool {
 	orphans, all, companionHeld := 0, 0, false
 	for _, other := range m.facts {
 		if other.ours && other.isWorkload() {
@@ -99,8 +100,8 @@ func (m *restatement) mayPrune(f *fact) bool {
 	return m.passesRules1To5(f) && m.now.Sub(f.staleSince) >= grace && m.successorsWork(f) && !companionHeld && !mass
 }
 
-// pass checks that the planner prunes exactly what the model would, and carries out some of the plan.
-func (m *restatement) pass(t *rapid.T) {
+// pass checks that the planner prunes nothing that the bounds forbid, and carries out some of the plan.
+func (m *bounds) pass(t *rapid.T) {
 	for _, f := range m.facts {
 		doubtful := len(m.extra) > 0 || len(m.specs) == 0
 		if m.passesRules1To5(f) && f.staleSince.IsZero() {
@@ -112,8 +113,8 @@ func (m *restatement) pass(t *rapid.T) {
 	p := m.plan()
 	for id, f := range m.facts {
 		got := slices.ContainsFunc(p.Actions, func(a *model.Action) bool { return a.Deletes() && idOf(a.Key) == id })
-		if want := m.mayPrune(f); got != want {
-			t.Fatalf("%s (%+v): pruned %t, but the model says %t: %+v", id, *f, got, want, p.Report.Stale)
+		if got && !m.mayPrune(f) {
+			t.Fatalf("%s (%+v) is pruned: %+v", id, *f, p.Report.Stale)
 		}
 	}
 	m.record(p)
@@ -131,7 +132,7 @@ func (m *restatement) pass(t *rapid.T) {
 	}
 }
 
-func (m *restatement) checkAddonKeepsAWorkload(t *rapid.T, action *model.Action) {
+func (m *bounds) checkAddonKeepsAWorkload(t *rapid.T, action *model.Action) {
 	f := m.facts[idOf(action.Key)]
 	if !action.Deletes() || !f.applied || !f.healthy() {
 		return
@@ -143,14 +144,14 @@ func (m *restatement) checkAddonKeepsAWorkload(t *rapid.T, action *model.Action)
 	}
 }
 
-func (m *restatement) someLive(t *rapid.T) string {
+func (m *bounds) someLive(t *rapid.T) string {
 	if len(m.live) == 0 {
 		t.Skip("the cluster is empty")
 	}
 	return rapid.SampledFrom(slices.Sorted(maps.Keys(m.live))).Draw(t, "object")
 }
 
-func (m *restatement) addStranger(t *rapid.T) {
+func (m *bounds) addStranger(t *rapid.T) {
 	s := specs.Draw(t, "stranger")
 	if s.Replaces = ""; m.live[s.id()] != nil {
 		t.Skip("the name is taken")
@@ -165,7 +166,7 @@ func (m *restatement) addStranger(t *rapid.T) {
 	m.facts[s.id()] = f
 }
 
-func (m *restatement) steps() map[string]func(*rapid.T) {
+func (m *bounds) steps() map[string]func(*rapid.T) {
 	return map[string]func(*rapid.T){
 		"pass": m.pass,
 		"wait out the grace": func(t *rapid.T) {
@@ -201,10 +202,10 @@ func (m *restatement) steps() map[string]func(*rapid.T) {
 	}
 }
 
-func TestPrunesExactlyWhatTheRulesAllow(t *testing.T) {
+func TestNeverPrunesOutOfBounds(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "addons")
 	rapid.Check(t, func(t *rapid.T) {
-		m := &restatement{world: newWorld(dir), facts: map[string]*fact{}}
+		m := &bounds{world: newWorld(dir), facts: map[string]*fact{}}
 		m.specs = directories.Draw(t, "directory")
 		m.pass(t)
 		t.Repeat(m.steps())

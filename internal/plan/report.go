@@ -28,6 +28,8 @@ type outcome struct {
 	statuses model.Statuses
 	order    rollout.Order
 	verdicts []prune.Verdict
+	holds    []model.Hold
+	twins    []twin
 	// progress says how far each handover has come.
 	progress   map[object.Key]string
 	backingOff []delayed
@@ -83,8 +85,15 @@ func (o outcome) report() report.Report {
 		d.Addons = append(d.Addons, o.addonLine(d, addon))
 	}
 	slices.SortFunc(d.Addons, func(a, b report.Addon) int { return strings.Compare(a.Name, b.Name) })
+	for _, h := range o.holds {
+		d.Holds = append(d.Holds, report.Hold{Kind: h.Kind, Addon: h.From.Addon, Object: h.Ref(), Reason: h.Reason, Command: holdCommand(w, h, o.holds)})
+	}
+	commands := waysOut(w, o.verdicts)
 	for _, v := range o.verdicts {
-		d.Stale = append(d.Stale, o.staleLine(d, v))
+		d.Stale = append(d.Stale, o.staleLine(d, v, commands[v.UID]))
+	}
+	for _, t := range o.twins {
+		d.warn(t.warning(w, commands[t.old.UID]))
 	}
 	o.addFailedReads(d)
 	return d.Report
@@ -102,7 +111,7 @@ func (o outcome) addInputProblems(d *draft) {
 		d.fail(report.Problem{Message: fmt.Sprintf("cannot list %s: %v", kind, w.UnreadKinds[kind])}, true)
 	}
 	if fault := w.Ledger.Fault(); fault != nil {
-		d.fail(report.Problem{Message: "pruning is suspended: " + fault.Error()}, false)
+		d.fail(report.Problem{Message: "pruning is suspended: " + fault.Error()}, w.Ledger.Transient())
 	}
 	for _, blank := range dir.Blank {
 		d.warn(ProblemAt(manifest.Problem{Origin: blank, Message: "the file is blank; whatever came from it is kept until it is filled or removed"}, object.Key{}))
@@ -117,14 +126,21 @@ func (o outcome) addFailedReads(d *draft) {
 	said := sets.New[string]()
 	for _, need := range o.needs {
 		answer := o.w.Facts.Answer(need)
-		if answer.Err == nil || errors.Is(answer.Err, model.ErrNotRead) {
+		if answer.Err == nil || errors.Is(answer.Err, model.ErrNotRead) || answer.Forbidden && need.Optional {
 			continue
 		}
-		problem := report.Problem{Addon: need.Of.Addon(), Object: need.Of.Ref(), Message: fmt.Sprintf("cannot list its %s: %v", need.Topic, answer.Err)}
-		if said.Has(problem.Message) {
+		problem := report.Problem{Message: fmt.Sprintf("cannot list %s: %v", need.Selection.Kind, answer.Err)}
+		if need.Of != nil {
+			problem = report.Problem{Addon: need.Of.Addon(), Object: need.Of.Ref(), Message: fmt.Sprintf("cannot list its %s: %v", need.Topic, answer.Err)}
+		}
+		once := problem.Message
+		if answer.Forbidden && (need.Topic == model.Pods || need.Selection.Kind == object.Pod) {
+			once, problem = "pods", report.Problem{Message: fmt.Sprintf("cannot list pods, so workloads are judged by their templates: %v", answer.Err)}
+		}
+		if said.Has(once) {
 			continue
 		}
-		said.Insert(problem.Message)
+		said.Insert(once)
 		d.warn(problem)
 		if answer.Transient {
 			d.wait(report.Wait{Addon: problem.Addon, Object: problem.Object, For: problem.Message})
@@ -150,7 +166,11 @@ func (o outcome) addonLine(d *draft, a model.Addon) report.Addon {
 		return line.Addon
 	}
 	if o.w.Paused(a.Name) {
-		line.note(report.Paused, "")
+		message := ""
+		if name := pausedAs(o.w, a.Name); name != "" && name != a.Name {
+			message = "paused under its former name; to go on: " + addonCommand(o.w, "resume", name, "")
+		}
+		line.note(report.Paused, message)
 	}
 	if a.Unreadable {
 		line.note(report.Failed, "a file cannot be read")
@@ -161,7 +181,7 @@ func (o outcome) addonLine(d *draft, a model.Addon) report.Addon {
 	}
 	if waitsFor := o.order.Turns[a.Name].WaitsFor; waitsFor != "" {
 		line.note(report.Waiting, waitsFor)
-		line.Command = approveCommand(o.w, a.Name)
+		line.Command = approveCommand(o.w, a.Name, []report.HoldKind{report.HoldOrder}, nil)
 	}
 	for _, it := range a.Items {
 		o.addItem(d, &line, o.statuses.Of(it))
@@ -179,8 +199,10 @@ func (o outcome) addItem(d *draft, line *addonLine, s *model.Status) {
 	if s.Works() {
 		line.Ready++
 	}
-	if s.PausedObject {
+	if s.PausedObject && s.Live.Paused() {
 		d.Pauses = append(d.Pauses, report.Pause{Addon: s.From.Addon, Object: s.Ref()})
+	} else if s.PausedObject && !o.w.Paused(s.From.Addon) {
+		warn("it is left alone while its former addon is paused; to go on: " + addonCommand(o.w, "resume", pausedAs(o.w, s.Live.Addon()), ""))
 	}
 	if len(s.Dropped) > 0 {
 		message := "the server dropped " + text.ListSome(s.Dropped) + "; it is applied once the server takes it"
@@ -218,12 +240,14 @@ func (o outcome) whyNotWorking(s *model.Status) string {
 	return cmp.Or(s.Health.Message, "not at its manifest's version")
 }
 
-func (o outcome) staleLine(d *draft, v prune.Verdict) report.Stale {
+func (o outcome) staleLine(d *draft, v prune.Verdict, command string) report.Stale {
 	hold := v.First()
-	line := report.Stale{Object: v.Ref(), Addon: v.Addon, Rule: hold.Rule, Cause: hold.Cause, Reason: v.Reason(), PruneAt: hold.Until}
+	line := report.Stale{Object: v.Ref(), Addon: v.Addon, Rule: hold.Rule, Cause: hold.Cause, Reason: hold.Reason, PruneAt: hold.Until, Command: command}
 	const shown = 5
-	for _, successor := range v.Successors[:min(len(v.Successors), shown)] {
-		line.Successors = append(line.Successors, successor.Ref())
+	for _, successor := range slices.Concat(v.Heirs[:min(len(v.Heirs), shown)], v.Successors[:min(len(v.Successors), shown)]) {
+		if len(line.Successors) < shown && !slices.Contains(line.Successors, successor.Ref()) {
+			line.Successors = append(line.Successors, successor.Ref())
+		}
 	}
 	switch {
 	case v.Deleting:
@@ -235,21 +259,10 @@ func (o outcome) staleLine(d *draft, v prune.Verdict) report.Stale {
 		line.Reason = cmp.Or(line.Reason, prune.Disabled)
 	case hold.Rule == 0:
 		line.Reason = "to be pruned now"
-	case hold.Rule == report.RuleGrace:
+	case hold.Ends:
+		d.wait(report.Wait{Addon: v.Addon, Object: line.Object, For: line.Reason})
+	case !hold.Until.IsZero():
 		d.wait(report.Wait{Addon: v.Addon, Object: line.Object, For: "the grace period", Until: hold.Until})
 	}
-	if o.w.Prune && prune.Approvable(hold.Rule) {
-		line.Command = approveCommand(o.w, v.Addon)
-	}
 	return line
-}
-
-func approveCommand(w *model.World, addon string) string {
-	switch {
-	case addon == "":
-		return "addon-manager approve" + w.CommandFlags
-	case strings.HasPrefix(addon, "-"):
-		return fmt.Sprintf("addon-manager approve%s -- %s", w.CommandFlags, text.ShellWord(addon))
-	}
-	return "addon-manager approve " + text.ShellWord(addon) + w.CommandFlags
 }

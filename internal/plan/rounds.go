@@ -8,18 +8,19 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
 )
 
 // maxAttempts bounds the tries of one action in one pass.
 const maxAttempts = 3
 
-// stageOf orders actions: admission controls, then the apply order, then prunes in reverse.
+// stageOf orders actions: admission controls, then the apply order, then prunes.
 func stageOf(a *model.Action) int {
 	const stages = int(object.Interceptors) + 1
 	stage := int(object.StageOf(a.Key.Kind))
 	switch {
 	case a.Operation == model.Prune:
-		return 3*stages - 1 - stage
+		return 2*stages + prune.DeletionStage(a.Key.Kind)
 	case a.Addon == object.AdmissionAddon:
 		return stage
 	}
@@ -60,14 +61,15 @@ func (r Round) Deletions() sets.Set[object.Key] {
 // SkipAfter takes out of a stage the prunes that must be planned again after these results of
 // earlier stages. What was meant to go first has not, and may now be kept or need them.
 func SkipAfter(earlier []model.Result, stage []*model.Action) (run []*model.Action, skipped []model.Result) {
-	var failed, outdated bool
+	remaining, outdated := sets.New[object.Key](), false
 	for _, result := range earlier {
 		if result.Operation == model.Prune && result.Err != nil {
-			failed, outdated = true, outdated || errors.Is(result.Err, model.ErrOutdated)
+			remaining.Insert(result.Key)
+			outdated = outdated || errors.Is(result.Err, model.ErrOutdated)
 		}
 	}
 	for _, a := range stage {
-		if a.Operation == model.Prune && (outdated || failed && object.IsContainer(a.Key.Kind)) {
+		if a.Operation == model.Prune && (outdated || remaining.HasAny(a.After...) || len(remaining) > 0 && object.IsContainer(a.Key.Kind)) {
 			skipped = append(skipped, model.Result{Action: a, Err: model.ErrOutdated, Transient: true})
 		} else {
 			run = append(run, a)
@@ -82,15 +84,35 @@ type Attempts map[attempt]int
 type attempt struct {
 	key       object.Key
 	operation model.Operation
+	// digest is the manifest's, which may be applied with an edit and then without.
+	digest string
+}
+
+func attemptAt(a *model.Action) attempt {
+	try := attempt{key: a.Key, operation: a.Operation}
+	if a.Entry != nil {
+		try.digest = a.Entry.Digest
+	}
+	return try
 }
 
 // NextRound picks the actions to carry out now. Whatever rests on their outcome is planned again
 // after them: all that follows a CRD, and every prune. leftOver is true if some action has had its
 // turn in this pass, and must wait for the next.
 func (t Attempts) NextRound(actions []*model.Action) (round Round, leftOver bool) {
-	round = slices.DeleteFunc(InOrder(actions), func(a *model.Action) bool { return t[attempt{a.Key, a.Operation}] >= maxAttempts })
+	round = slices.DeleteFunc(InOrder(actions), func(a *model.Action) bool { return t[attemptAt(a)] >= maxAttempts })
 	leftOver = len(round) < len(actions)
 	round = slices.DeleteFunc(round, func(a *model.Action) bool { return a.Entry != nil && a.Entry.Unserved })
+
+	// A prune waits for those of its users, which may be backing off.
+	going := sets.New[object.Key]()
+	round = slices.DeleteFunc(round, func(a *model.Action) bool {
+		waits := !going.HasAll(a.After...)
+		if a.Operation == model.Prune && !waits {
+			going.Insert(a.Key)
+		}
+		return waits
+	})
 
 	isPrune := func(a *model.Action) bool { return a.Operation == model.Prune }
 	if i := slices.IndexFunc(round, func(a *model.Action) bool { return a.Key.Kind == object.CRD && !isPrune(a) }); i >= 0 {
@@ -106,7 +128,7 @@ func (t Attempts) NextRound(actions []*model.Action) (round Round, leftOver bool
 // Count enters a result, and reports whether it stands. An object that changed under a write is
 // simply planned again, until the attempts are used up. A write that worked is not repeated in this pass.
 func (t Attempts) Count(result model.Result) (stands bool) {
-	try := attempt{result.Key, result.Operation}
+	try := attemptAt(result.Action)
 	t[try]++
 	if result.Err == nil {
 		t[try] = maxAttempts

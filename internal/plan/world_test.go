@@ -114,6 +114,7 @@ func (w *world) input() plan.Input {
 		Settings: w.Settings, Now: w.now, Desired: w.desired(), Ledger: ledger.State{Ledger: w.ledger},
 		Whitelisted: sets.New(object.Deployment, object.DaemonSet),
 	}}
+	in.Facts.Offline = true
 	in.Live = map[object.Key]*object.Object{}
 	for _, fields := range w.live {
 		o := parse(fields)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -20,7 +21,8 @@ type writes struct {
 }
 
 // decideWrites lets each change through, unless its addon must wait or it is backing off.
-func decideWrites(w *model.World, items model.Items, healths model.Healths, order rollout.Order, history backoff.History) writes {
+func decideWrites(w *model.World, items model.Items, healths model.Healths, order rollout.Order, history backoff.History, stale []*prune.Stale) writes {
+	blockersOf := prune.Blockers(stale)
 	result := writes{statuses: make(model.Statuses, len(items.All))}
 	for _, addon := range items.Addons {
 		turn := order.Turns[addon.Name]
@@ -32,7 +34,12 @@ func decideWrites(w *model.World, items model.Items, healths model.Healths, orde
 				if fight := history.FindFight(it.Change, w.Now); fight != nil && (failure == nil || !w.Now.Before(failure.RetryAt)) {
 					failure, result.fights = &fight.Failure, append(result.fights, fight)
 				}
-				status.Write, status.Failure, retryAt = writeAfter(w, it, failure)
+				change := *it.Change
+				change.Blockers = blockersOf(it.Entry)
+				status.Write, status.Failure, retryAt = writeAfter(w, it, &change, failure)
+				if failure == nil || failure.OnlyBlocked {
+					status.Blockers = change.Blockers
+				}
 			}
 			result.statuses[it.Index] = status
 			result.requeueAt = model.Earliest(result.requeueAt, retryAt, it.ProbeAt)
@@ -43,12 +50,15 @@ func decideWrites(w *model.World, items model.Items, healths model.Healths, orde
 
 // writeAfter returns what to do about a change whose last failure, if any, is given: a write,
 // or a failure and when to retry. A refused change of an immutable field may become a recreate.
-func writeAfter(w *model.World, it *model.Item, last *backoff.Failure) (*model.Action, *model.Failure, time.Time) {
-	if last == nil {
-		return it.Change, nil, time.Time{}
+func writeAfter(w *model.World, it *model.Item, change *model.Action, last *backoff.Failure) (*model.Action, *model.Failure, time.Time) {
+	if last == nil || last.OnlyBlocked && len(change.Blockers) == 0 {
+		return change, nil, time.Time{}
 	}
 	failure := failureOf(it.Entry, last.Message)
 	failure.Transient, failure.Retried = last.Transient, true
+	if last.OnlyBlocked {
+		failure.Message = fmt.Sprintf("its address or node port is held by %s, and it is applied once that is pruned", change.Blockers[0].Key)
+	}
 	if len(last.Immutable) > 0 {
 		fields := strings.Join(last.Immutable, ", ")
 		obstacle := prune.RecreateObstacle(w, it.Entry, it.Live)
@@ -59,7 +69,7 @@ func writeAfter(w *model.World, it *model.Item, last *backoff.Failure) (*model.A
 		failure.Transient = it.Kind == object.Job && !it.Live.Health.Finished
 	}
 	if !w.Now.Before(last.RetryAt) {
-		return it.Change, nil, time.Time{}
+		return change, nil, time.Time{}
 	}
 	if it.UnknownField != nil && strings.Contains(failure.Message, "unknown field") {
 		// Ours has the line.

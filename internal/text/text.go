@@ -62,7 +62,7 @@ func ListSome(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-var plainWord = regexp.MustCompile(`^[\w.@:+-]+$`)
+var plainWord = regexp.MustCompile(`^[\w.@:+/-]+$`)
 
 // ShellWord quotes a file's name, which may hold anything, for a command that a person will paste.
 func ShellWord(word string) string {

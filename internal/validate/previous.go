@@ -71,20 +71,36 @@ func (r *Result) compare(desired *manifest.Desired, o Options) {
 	r.Previous.addRemovals(plan.Make(plan.Input{World: w}).Verdicts, o.Prune)
 }
 
-// worldAt imagines a cluster that holds just the previous directory, with every workload healthy and
-// every Job complete. The planner's own rules can then say what the change would do.
+// asApplied returns the object that a manifest makes, healthy or complete. It is nil for one that is skipped.
+func asApplied(e *manifest.Entry, set string) *object.Object {
+	if e == nil || e.Skipped != "" {
+		return nil
+	}
+	live, _, err := object.Parse(e.GVK(), tree.Encode(diff.Intent{Manifest: e.Manifest, Set: set}.Body()))
+	if err != nil {
+		return nil
+	}
+	live.UID, live.Health = e.ID(), object.Health{Healthy: true, Observed: true, RolledOut: true, Finished: e.Kind == object.Job}
+	return live
+}
+
+// worldAt imagines a cluster that was at the previous directory, and in which the new one has been
+// applied and works. The planner's own rules can then say what is pruned.
 func worldAt(previous, desired *manifest.Desired, o Options) model.World {
 	w := model.World{Settings: o.Settings, Desired: desired, Now: time.Unix(0, 0)}
-	w.Grace, w.Live, w.Facts.Answers = 0, map[object.Key]*object.Object{}, map[model.NeedID]model.Answer{}
+	w.Grace, w.Live = 0, map[object.Key]*object.Object{}
+	w.Facts = model.Facts{Answers: map[model.NeedID]model.Answer{}, Offline: true}
 	var applied []catalog.Resource
 	var kinds []object.Kind
-	for _, e := range previous.Entries {
+	for _, e := range slices.Concat(previous.Entries, desired.Entries) {
 		// A removed API version was served when the previous directory was applied.
-		live, _, err := object.Parse(e.GVK(), tree.Encode(diff.Intent{Manifest: e.Manifest, Set: o.Set}.Body()))
-		if err != nil || e.Skipped != "" {
+		live := asApplied(e, o.Set)
+		if live == nil {
 			continue
 		}
-		live.UID, live.Health = e.ID(), object.Health{Healthy: true, Observed: true, Finished: e.Kind == object.Job}
+		if previous.ByKey[e.Key] == nil {
+			live.Created = w.Now
+		}
 		w.Live[e.Key] = live
 		if !slices.Contains(kinds, e.Kind) {
 			kinds, applied = append(kinds, e.Kind), append(applied, catalog.Resource{Kind: e.Kind, Version: e.Version, Stored: true})
@@ -103,13 +119,15 @@ func worldAt(previous, desired *manifest.Desired, o Options) model.World {
 func (c *Comparison) addEdits(previous *manifest.Desired, w *model.World) {
 	for _, e := range w.Desired.Entries {
 		edit := Edit{Object: e.Ref(), Addon: e.From.Addon}
-		switch old, live := previous.ByKey[e.Key], w.Live[e.Key]; {
+		switch old := previous.ByKey[e.Key]; {
 		case e.Skipped != "":
-		case live == nil:
+		case old == nil || old.Skipped != "":
 			c.Added = append(c.Added, edit)
 		case old.Digest != e.Digest && e.Mode == object.Reconcile:
 			edit.Immutable = diff.ImmutableChanges(e.Kind, old.Tree(), e.Tree())
-			edit.Recreated = len(edit.Immutable) > 0 && prune.RecreateObstacle(w, e, live) == ""
+			if live := asApplied(old, w.Set); live != nil && len(edit.Immutable) > 0 {
+				edit.Recreated = prune.RecreateObstacle(w, e, live) == ""
+			}
 			c.Changed = append(c.Changed, edit)
 		}
 	}

@@ -90,7 +90,7 @@ func load(root string, o Options) (*manifest.Desired, *catalog.Catalog) {
 		}
 	}
 	for _, m := range dir.Manifests {
-		if group := m.Written.Group; !defined[m.Kind] && strings.Contains(group, ".") && !catalog.IsBuiltInGroup(group) {
+		if !defined[m.Kind] && catalog.IsCustom(m.Kind) {
 			if r := (catalog.Resource{Kind: m.Kind, Version: m.Version, Namespaced: true, Stored: true}); !slices.Contains(custom, r) {
 				custom = append(custom, r)
 			}

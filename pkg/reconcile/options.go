@@ -36,6 +36,9 @@ type Options struct {
 	Set string
 	// Namespace is given to manifests that name none.
 	Namespace string
+	// KeepNamespace is for a Namespace that nobody chose, such as that of the current context. It is
+	// then used only by a set that has none yet, and a set that has one keeps it.
+	KeepNamespace bool
 	// StateNamespace holds the ledger, the status and the Lease. If it is empty, that is
 	// kube-system or, for a user who may not read there, Namespace.
 	StateNamespace string
@@ -79,7 +82,7 @@ type PruneOptions struct {
 	Enabled bool
 	// Whitelist entries are Kind, Kind.group, group/version/Kind, "upstream" or "all".
 	Whitelist []string
-	// Grace is how long an object must have been stale.
+	// Grace is how long all the other rules must have let an object go, without a break.
 	Grace time.Duration
 	// LimitPercent is the share of the set's objects that may go at once with no successor.
 	LimitPercent int
@@ -186,7 +189,7 @@ func (o Options) settings() model.Settings {
 		flags += " --state-namespace " + o.StateNamespace
 	}
 	return model.Settings{
-		Set: o.Set, Adopt: o.Adopt, Serial: o.Rollout == RolloutSerial, CommandFlags: flags,
+		Set: o.Set, Namespace: o.Namespace, KeepNamespace: o.KeepNamespace, Adopt: o.Adopt, Serial: o.Rollout == RolloutSerial, CommandFlags: flags,
 		Prune: o.Prune.Enabled, PruneInherited: o.Prune.Inherited, AllowEmpty: o.Prune.AllowEmpty,
 		Whitelist: o.Prune.Whitelist, Grace: o.Prune.Grace, LimitPercent: o.Prune.LimitPercent,
 	}

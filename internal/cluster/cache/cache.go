@@ -181,7 +181,7 @@ func (c *Cache) store(o *object.Object) {
 		o = held // the same pointer keeps comparisons cached
 	} else if c.options.FactsOnly {
 		facts := *o
-		facts.JSON, facts.Workload, facts.Annotations = nil, nil, nil
+		facts.JSON, facts.Annotations = nil, nil
 		o = &facts
 	}
 	c.changes++

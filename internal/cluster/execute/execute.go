@@ -47,6 +47,9 @@ func (x Executor) Run(ctx context.Context, actions []*model.Action) []model.Resu
 		workers.Go(func() error {
 			result := model.Result{Action: action}
 			err := x.run(ctx, &result)
+			if len(action.Blockers) > 0 && err != nil {
+				result.OnlyBlocked, err = x.lookPastBlockers(ctx, action, err)
+			}
 			results[i] = withError(result, err)
 			return nil
 		})

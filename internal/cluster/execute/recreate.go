@@ -3,7 +3,6 @@ package execute
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -18,7 +17,7 @@ func (x Executor) recreate(ctx context.Context, r *model.Result) error {
 	body := r.Intent.Body()
 	dry := kube.WriteOptions{DryRun: true, Strict: options(r.Action).Strict}
 	if r.Key.Kind == object.Service {
-		leaveOutOwnAllocations(body, r.Live.Tree())
+		leaveOutAddresses(body, r.Live.Service.Addresses)
 	}
 	_, err := x.Client.Create(ctx, r.Entry.Resource, r.Key.Namespace, tree.Encode(body), dry)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
@@ -34,25 +33,3 @@ type refusedRecreate struct {
 }
 
 func (e *refusedRecreate) Error() string { return e.message }
-
-// leaveOutOwnAllocations drops the ports and address that the old Service holds. The server
-// stops at the first that is taken, and would hide any other objection.
-func leaveOutOwnAllocations(body, old tree.Map) {
-	var held tree.List
-	for _, port := range tree.ListAt(old, "spec", "ports") {
-		held = append(held, tree.Get(port, "nodePort"))
-	}
-	held = append(held, tree.Get(old, "spec", "healthCheckNodePort"))
-	for _, port := range tree.ListAt(body, "spec", "ports") {
-		if slices.Contains(held, tree.Get(port, "nodePort")) {
-			tree.Set(port, nil, "nodePort")
-		}
-	}
-	if slices.Contains(held, tree.Get(body, "spec", "healthCheckNodePort")) {
-		tree.Set(body, nil, "spec", "healthCheckNodePort")
-	}
-	if address := tree.String(body, "spec", "clusterIP"); address != "None" && address == tree.String(old, "spec", "clusterIP") {
-		tree.Set(body, nil, "spec", "clusterIP")
-		tree.Set(body, nil, "spec", "clusterIPs")
-	}
-}

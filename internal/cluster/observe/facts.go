@@ -3,11 +3,11 @@ package observe
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
@@ -28,13 +28,19 @@ type ContentsReader func(ctx context.Context, containers []*object.Object) []mod
 
 // Facts answers a plan's needs, and keeps the answers current for as long as plans have those needs.
 type Facts struct {
-	// Pods holds pods, and the ReplicaSets, nodes and events that explain them.
+	// Pods holds pods, and all else that a watch follows for a need.
 	Pods *cache.Cache
 
 	clock        clock.PassiveClock
 	readContents ContentsReader
-	watched      map[model.NeedID][]kube.Query
+	watched      map[model.NeedID]watch
 	contents     map[model.NeedID]*listing
+}
+
+// watch is the selections that keep one answer current.
+type watch struct {
+	need    model.Need
+	queries []kube.Query
 }
 
 // listing is an answer that no watch keeps current.
@@ -63,13 +69,13 @@ func (f *Facts) Reset() {
 func (f *Facts) ForgetContents() { clear(f.contents) }
 
 // Fetch reads what these needs lack, and stops following any others.
-func (f *Facts) Fetch(ctx context.Context, needs []model.Need) {
-	f.watched = map[model.NeedID][]kube.Query{}
+func (f *Facts) Fetch(ctx context.Context, served *catalog.Catalog, needs []model.Need) {
+	f.watched = map[model.NeedID]watch{}
 	contents := map[model.NeedID]*listing{}
 	var unlisted []*object.Object
 	for _, need := range needs {
 		if need.Topic != model.Contents {
-			f.watched[need.ID()] = queriesFor(need)
+			f.watched[need.ID()] = watch{need, queriesFor(served, need)}
 			continue
 		}
 		contents[need.ID()] = cmp.Or(f.contents[need.ID()], &listing{})
@@ -78,6 +84,7 @@ func (f *Facts) Fetch(ctx context.Context, needs []model.Need) {
 		}
 	}
 	f.contents = contents
+	widen(f.watched)
 	f.selectWatched(ctx)
 	if len(unlisted) == 0 {
 		return
@@ -102,22 +109,52 @@ func (l *listing) set(answer model.Answer, now time.Time) {
 }
 
 func (f *Facts) selectWatched(ctx context.Context) map[kube.Query]error {
-	return f.Pods.Select(ctx, slices.Concat(slices.Collect(maps.Values(f.watched))...))
+	var queries []kube.Query
+	for _, w := range f.watched {
+		queries = append(queries, w.queries...)
+	}
+	return f.Pods.Select(ctx, queries)
+}
+
+// widen makes one selection of a namespace out of many by label, so that watches stay few.
+func widen(watched map[model.NeedID]watch) {
+	const most = 16
+	all := func(q kube.Query) kube.Query { return kube.Query{Resource: q.Resource, Namespace: q.Namespace} }
+	counts := map[kube.Query]int{}
+	for _, w := range watched {
+		for _, q := range w.queries {
+			if q.Labels != "" {
+				counts[all(q)]++
+			}
+		}
+	}
+	for _, w := range watched {
+		for i, q := range w.queries {
+			if q.Labels != "" && counts[all(q)] > most {
+				w.queries[i] = all(q)
+			}
+		}
+	}
 }
 
 // Known returns the answers to the needs of the last Fetch, as they are now. It makes no request.
 func (f *Facts) Known(ctx context.Context) model.Facts {
 	failed := f.selectWatched(ctx)
-	known := model.Facts{Answers: map[model.NeedID]model.Answer{}, Pods: health.NewPodIndex(f.Pods.Objects())}
-	for id, queries := range f.watched {
+	objects := f.Pods.Objects()
+	known := model.Facts{Answers: map[model.NeedID]model.Answer{}, Pods: health.NewPodIndex(objects)}
+	for id, w := range f.watched {
 		var err error
-		for _, q := range queries {
+		for _, q := range w.queries {
 			// Minimal RBAC has no right to nodes. Every node then counts as alive, which is the safe side.
 			if q.Resource != catalog.Nodes || !apierrors.IsForbidden(failed[q]) {
 				err = cmp.Or(err, failed[q])
 			}
 		}
-		known.Answers[id] = Failed(err)
+		answer := Failed(err)
+		if err == nil && w.need.Topic == model.Objects {
+			answer.Objects = selected(objects, w.need.Selection)
+		}
+		known.Answers[id] = answer
 	}
 	for id, l := range f.contents {
 		if !f.expired(l) {
@@ -129,10 +166,33 @@ func (f *Facts) Known(ctx context.Context) model.Facts {
 
 // Failed returns the answer for a request's error, which may be nil.
 func Failed(err error) model.Answer {
-	return model.Answer{Err: kube.UnwrapURLError(err), Transient: err != nil && !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err)}
+	forbidden := apierrors.IsForbidden(err)
+	return model.Answer{Err: kube.UnwrapURLError(err), Forbidden: forbidden, Transient: err != nil && !forbidden && !apierrors.IsUnauthorized(err)}
 }
 
-func queriesFor(need model.Need) []kube.Query {
+func selected(objects map[object.Key]*object.Object, s model.Selection) []*object.Object {
+	selector, err := labels.Parse(s.Labels)
+	var found []*object.Object
+	for key, o := range objects {
+		if key.Kind == s.Kind && cmp.Or(s.Namespace, key.Namespace) == key.Namespace && cmp.Or(s.Name, key.Name) == key.Name &&
+			err == nil && selector.Matches(labels.Set(o.Labels)) {
+			found = append(found, o)
+		}
+	}
+	slices.SortFunc(found, func(a, b *object.Object) int { return a.Compare(b.Key) })
+	return found
+}
+
+func queriesFor(served *catalog.Catalog, need model.Need) []kube.Query {
+	if need.Topic == model.Objects {
+		s := need.Selection
+		resource, found := served.Preferred(s.Kind)
+		// No object has a label that is not valid.
+		if _, err := labels.Parse(s.Labels); !found || err != nil {
+			return nil
+		}
+		return []kube.Query{{Resource: resource, Namespace: s.Namespace, Name: s.Name, Labels: s.Labels}}
+	}
 	w := need.Of
 	if need.Topic == model.Events {
 		return []kube.Query{{Resource: catalog.Events, Namespace: w.Namespace, Fields: "type=Warning"}}

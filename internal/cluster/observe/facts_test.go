@@ -45,7 +45,7 @@ func TestAFailedListIsNoEmptyOne(t *testing.T) {
 		if got := facts.Known(t.Context()).Answer(need).Err; !errors.Is(got, model.ErrNotRead) {
 			t.Errorf("%s: before the fetch, got %v", name, got)
 		}
-		facts.Fetch(t.Context(), []model.Need{need})
+		facts.Fetch(t.Context(), nil, []model.Need{need})
 		if got := facts.Known(t.Context()).Answer(need); !errors.Is(got.Err, c.want) || got.Transient != errors.Is(c.want, broken) {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -64,8 +64,8 @@ func TestContentsAreReadAgain(t *testing.T) {
 		if atMost == contentsLifetime {
 			answer = model.Answer{}
 		}
-		facts.Fetch(t.Context(), needs)
-		facts.Fetch(t.Context(), needs)
+		facts.Fetch(t.Context(), nil, needs)
+		facts.Fetch(t.Context(), nil, needs)
 		got := facts.Known(t.Context()).Answer(needs[0])
 		if delay := got.RereadAt.Sub(now.Now()); reads != i+1 || !errors.Is(got.Err, answer.Err) || delay > atMost || delay < atMost/2 {
 			t.Fatalf("after %d reads: got %v, and again in %s", reads, got.Err, delay)

@@ -39,7 +39,8 @@ func Bounded(r report.Report) report.Report {
 	}
 	for limit := 1024; len(tree.Encode(r)) > maxStatusBytes && limit > 0; limit /= 2 {
 		r.Addons = keepFirst(r.Addons, limit, &r.Omitted, needsAttention)
-		r.Stale = keepFirst(r.Stale, limit/2, &r.Omitted, func(s report.Stale) bool { return s.Command != "" })
+		r.Stale = keepFirst(r.Stale, limit/2, &r.Omitted, func(s report.Stale) bool { return s.Rule >= report.RuleGrace })
+		r.Holds = keepFirst(r.Holds, limit/4, &r.Omitted, func(report.Hold) bool { return true })
 		r.Pauses = keepFirst(r.Pauses, limit/2, &r.Omitted, func(p report.Pause) bool { return p.By != "" })
 		r.Failures = keepFirst(r.Failures, limit/2, &r.Omitted, func(report.Problem) bool { return true })
 		r.Warnings = keepFirst(r.Warnings, limit/4, &r.Omitted, func(report.Problem) bool { return true })

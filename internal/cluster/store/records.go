@@ -23,7 +23,7 @@ type Records struct {
 
 	home   Home
 	stored Stored
-	// unwritable is the refusal of the last save.
+	// unwritable is the failure of the last save.
 	unwritable error
 	// watched is true when the cache can be trusted to hold both ConfigMaps.
 	watched bool
@@ -81,7 +81,7 @@ func (r *Records) OpenLedger(ctx context.Context, watch bool) (fresh bool, err e
 	return true, err
 }
 
-// RetryLedger forgets that the last save was refused.
+// RetryLedger forgets that the last save failed.
 func (r *Records) RetryLedger() { r.unwritable = nil }
 
 func (r *Records) takeCachedLedger() (changed bool) {
@@ -103,7 +103,7 @@ func (r *Records) ReloadLedger(ctx context.Context) (changed bool, err error) {
 	return err == nil && r.takeCachedLedger(), err
 }
 
-// SaveLedger reports false when someone else wrote first or the server refused. Ledger then shows it.
+// SaveLedger reports false when someone else wrote first or the write failed. Ledger then shows it.
 func (r *Records) SaveLedger(ctx context.Context, next ledger.Ledger) (saved bool, err error) {
 	stored, err := r.home.Save(ctx, r.client, r.stored, next)
 	switch {
@@ -114,11 +114,9 @@ func (r *Records) SaveLedger(ctx context.Context, next ledger.Ledger) (saved boo
 	case IsRace(err):
 		_, err = r.ReloadLedger(ctx)
 		return false, err
-	case apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err):
-		r.unwritable = err
-		return false, nil
 	}
-	return false, fmt.Errorf("cannot write the ledger: %w", err)
+	r.unwritable = kube.UnwrapURLError(err)
+	return false, ctx.Err()
 }
 
 // Status returns what is published. A status that is absent or cannot be decoded is the zero Report.

@@ -32,6 +32,13 @@ type Entry struct {
 // Usable reports whether the entry can be applied.
 func (e *Entry) Usable() bool { return e.Skipped == "" && e.Fault == nil }
 
+// Edited returns the entry as if its manifest had been written otherwise. edit must keep its identity.
+func (e *Entry) Edited(edit func(document tree.Map)) *Entry {
+	edited := *e
+	edited.Manifest = e.edited(edit)
+	return &edited
+}
+
 // Desired is everything that the directory asks of one cluster. It is not changed once it is returned.
 type Desired struct {
 	Directory *Directory
@@ -48,6 +55,9 @@ type Desired struct {
 	Kinds []object.Kind
 	// Namespaces holds those that the manifests are in or define.
 	Namespaces map[string]bool
+
+	// DefaultNamespace is the one that some manifest was given for naming none, or "".
+	DefaultNamespace string
 
 	// unserved holds the kind and name of the entries whose group and scope are not certain.
 	unserved     sets.Set[kindAndName]
@@ -72,14 +82,15 @@ type Binder struct {
 	Set       string
 
 	catalog *catalog.Catalog
+	boundTo string
 	entries map[*Manifest]*Entry
 	last    *Desired
 }
 
-// Bind returns the very same Desired as before when neither argument has changed.
+// Bind returns the very same Desired as before when neither argument nor the namespace has changed.
 func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
-	if b.catalog != served {
-		b.catalog, b.entries = served, nil
+	if b.catalog != served || b.boundTo != b.Namespace {
+		b.catalog, b.boundTo, b.entries = served, b.Namespace, nil
 	} else if b.last.Directory == dir {
 		return b.last
 	}
@@ -96,6 +107,9 @@ func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
 		entry := b.entries[m]
 		if entry == nil || entry.Unserved {
 			entry = b.bind(m, scopes)
+		}
+		if m.Namespace == "" && entry.Namespace != "" && m.From.Addon != object.AdmissionAddon {
+			d.DefaultNamespace = b.Namespace
 		}
 		entries[m] = entry
 		d.add(entry)

@@ -51,16 +51,22 @@ func (m *Manifest) inNamespace(namespace string) *Manifest {
 	if m.Namespace == namespace {
 		return m
 	}
+	return m.edited(func(document tree.Map) {
+		if namespace == "" {
+			tree.Set(document, nil, "metadata", "namespace")
+		} else {
+			tree.Set(document, namespace, "metadata", "namespace")
+		}
+	})
+}
+
+func (m *Manifest) edited(edit func(document tree.Map)) *Manifest {
 	document, _ := tree.Decode(m.JSON)
-	if namespace == "" {
-		tree.Set(document, nil, "metadata", "namespace")
-	} else {
-		tree.Set(document, namespace, "metadata", "namespace")
-	}
+	edit(document)
 	// The document was parsed once already.
-	moved, _ := newManifest(document, m.From)
-	moved.Invalid, moved.UnknownField = m.Invalid, m.UnknownField
-	return moved
+	edited, _ := newManifest(document, m.From)
+	edited.Invalid, edited.UnknownField = m.Invalid, m.UnknownField
+	return edited
 }
 
 func (m *Manifest) dropLines() {

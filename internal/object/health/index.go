@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 
@@ -58,11 +60,15 @@ func (index PodIndex) Pods(workload *object.Object) []*object.Object {
 
 // HasEveryPod reports whether a DaemonSet has a pod, in whatever state, for each node that it wants.
 func (index PodIndex) HasEveryPod(daemonSet *object.Object) bool {
-	nodes := map[string]bool{}
+	return index.nodesWithoutPod(daemonSet) == 0
+}
+
+func (index PodIndex) nodesWithoutPod(daemonSet *object.Object) int {
+	nodes := sets.New[string]()
 	for _, pod := range index.AllPods(daemonSet) {
-		nodes[pod.Placement.Node] = true
+		nodes.Insert(pod.Placement.Node)
 	}
-	return len(nodes) >= daemonSet.Health.Wanted
+	return max(0, daemonSet.Health.Wanted-len(nodes))
 }
 
 // Judge adds to an object's own health what its pods and events show. Its pods must have been read.
@@ -73,21 +79,28 @@ func (index PodIndex) Judge(o *object.Object) object.Health {
 	}
 	pods := index.Pods(o)
 	if o.Kind == object.DaemonSet && index.servesEveryLiveNode(o, pods) {
-		h.Healthy, h.Message = true, fmt.Sprintf("%d/%d ready; the other nodes do not report", len(pods), h.Wanted)
+		h.Healthy, h.Message = true, fmt.Sprintf("%d/%d ready; the other nodes do not report", len(ready(pods)), h.Wanted)
 	} else if cause := index.cause(o, pods); cause != "" {
-		h.Message += ": " + cause
+		h.Stalled, h.Message = true, h.Message+": "+cause
 	}
 	return h
 }
 
+func ready(pods []*object.Object) []*object.Object {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *object.Object) bool { return !pod.Health.Healthy })
+}
+
 func (index PodIndex) servesEveryLiveNode(daemonSet *object.Object, pods []*object.Object) bool {
-	if len(pods) == 0 || len(pods) == len(index.AllPods(daemonSet)) || !index.HasEveryPod(daemonSet) {
+	if len(pods) == 0 || len(pods) == len(index.AllPods(daemonSet)) {
 		return false
 	}
-	if !daemonSet.Workload.OnDelete && len(Outdated(daemonSet, pods)) > 0 {
+	spare := 0
+	if len(Outdated(daemonSet, pods)) == 0 {
+		spare = Spare(daemonSet.Health.Wanted)
+	} else if !daemonSet.Workload.OnDelete {
 		return false
 	}
-	return !slices.ContainsFunc(pods, func(pod *object.Object) bool { return !pod.Health.Healthy })
+	return index.nodesWithoutPod(daemonSet)+len(pods)-len(ready(pods)) <= spare
 }
 
 func (index PodIndex) cause(workload *object.Object, pods []*object.Object) string {

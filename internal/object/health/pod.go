@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,18 +21,21 @@ func readPod(o *object.Object, sections object.Sections) (object.Health, *object
 	_ = object.Unmarshal(sections.Status, &status)
 
 	h := object.Health{Observed: true, Wanted: 1, Finished: status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed}
-	if slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	}) {
-		h.Ready = 1
+	var readySince time.Time
+	for _, c := range status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			h.Ready, readySince = 1, c.LastTransitionTime.Time
+		}
 	}
-	if h.Healthy = h.Ready == 1 || status.Phase == corev1.PodSucceeded; !h.Healthy {
+	h.Healthy = h.Ready == 1 || status.Phase == corev1.PodSucceeded
+	if !h.Healthy {
 		h.Message = podTrouble(&status)
 	}
 	return h, &object.Placement{
-		Node:      cmp.Or(spec.NodeName, targetNode(spec.Affinity)),
-		Scheduled: spec.NodeName != "",
-		Parked:    o.Workload.Parked,
+		Node:       cmp.Or(spec.NodeName, targetNode(spec.Affinity)),
+		Scheduled:  spec.NodeName != "",
+		Parked:     o.Workload.Parked,
+		ReadySince: readySince,
 	}
 }
 

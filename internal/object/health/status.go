@@ -2,6 +2,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
@@ -48,6 +49,8 @@ type commonStatus struct {
 	UpdatedReplicas        int               `json:"updatedReplicas"`
 	DesiredNumberScheduled int               `json:"desiredNumberScheduled"`
 	UpdatedNumberScheduled int               `json:"updatedNumberScheduled"`
+	CurrentNumberScheduled int               `json:"currentNumberScheduled"`
+	NumberAvailable        int               `json:"numberAvailable"`
 	NumberReady            int               `json:"numberReady"`
 	Conditions             []statusCondition `json:"conditions"`
 }
@@ -67,8 +70,10 @@ func condition(s commonStatus, name string) statusCondition {
 	return statusCondition{}
 }
 
-// judgedSpec is all that kstatus reads of a spec.
+// judgedSpec is all that health depends on in a spec.
 type judgedSpec struct {
+	Paused         bool   `json:"paused"`
+	Suspend        bool   `json:"suspend"`
 	Replicas       *int64 `json:"replicas"`
 	Deadline       *int64 `json:"progressDeadlineSeconds"`
 	UpdateStrategy struct {
@@ -84,40 +89,68 @@ func judge(o *object.Object, sections object.Sections) object.Health {
 	if len(sections.Status) == 0 || o.Kind == object.Service || o.Kind == object.CronJob {
 		return object.Health{Healthy: true, Observed: true}
 	}
-	if !object.IsWorkload(o.Kind) {
-		h := object.Health{Observed: true}
-		h.Healthy, h.Message = askKstatus(o, judgedSpec{}, sections)
-		h.Failed = o.Kind == object.CRD && condition(readStatus(sections), "NamesAccepted").Status == "False"
-		return h
-	}
 	s := readStatus(sections)
-	if o.Kind == object.Job {
-		return judgeJob(s, sections)
+	if !object.IsWorkload(o.Kind) {
+		return judgeOther(o, s, sections)
 	}
 	var spec judgedSpec
 	_ = object.Unmarshal(sections.Spec, &spec)
+	if o.Kind == object.Job {
+		return judgeJob(spec, s, sections)
+	}
+	return judgeController(o, spec, s, sections)
+}
+
+func judgeOther(o *object.Object, s commonStatus, sections object.Sections) object.Health {
+	h := object.Health{Observed: true, Failed: o.Kind == object.CRD && condition(s, "NamesAccepted").Status == "False"}
+	h.Healthy, h.Message = askKstatus(o, judgedSpec{}, sections)
+	switch available := condition(s, "Available"); {
+	case !h.Healthy:
+	case available.Status == "False":
+		h.Healthy, h.Message = false, joinCause("not available", cmp.Or(available.Message, available.Reason))
+	case o.Kind == object.APIService && available.Status != "True":
+		h.Healthy, h.Message = false, "not available yet"
+	}
+	return h
+}
+
+// Spare is how many of its pods a rolled-out DaemonSet may lack. Some node of a large cluster is always in trouble.
+func Spare(wanted int) int { return wanted / 100 }
+
+func judgeController(o *object.Object, spec judgedSpec, s commonStatus, sections object.Sections) object.Health {
 	h := object.Health{Observed: s.ObservedGeneration >= o.Generation, Ready: s.ReadyReplicas, Updated: s.UpdatedReplicas}
-	if o.Kind == object.DaemonSet {
+	switch o.Kind {
+	case object.DaemonSet:
 		h.Wanted, h.Ready, h.Updated = s.DesiredNumberScheduled, s.NumberReady, s.UpdatedNumberScheduled
-	} else if spec.Replicas != nil {
+		// A node that has just joined has no pod of any template.
+		h.RolledOut = h.Observed && h.Updated >= s.CurrentNumberScheduled
+	case object.Deployment, object.StatefulSet:
+		h.RolledOut = h.Observed && h.Updated >= s.Replicas
+	}
+	if spec.Replicas != nil {
 		h.Wanted = int(*spec.Replicas)
 	}
 	switch {
 	case !h.Observed:
 		h.Message = "its controller has not seen this version yet"
 		return h
-	case o.Kind == object.ReplicationController || o.Workload.OnDelete:
-		// kstatus knows no ReplicationController, and reads OnDelete as always or never done.
+	case o.Kind == object.ReplicationController || o.Workload.OnDelete || spec.Paused:
+		// kstatus knows no ReplicationController, and reads the other two as always or never done.
 		h.Healthy = h.Ready >= h.Wanted
 	default:
 		h.Healthy, h.Message = askKstatus(o, spec, sections)
 	}
+	if !h.Healthy && o.Kind == object.DaemonSet && h.RolledOut && Spare(h.Wanted) > 0 && h.Wanted-s.NumberAvailable <= Spare(h.Wanted) {
+		h.Healthy, h.Message = true, fmt.Sprintf("%d/%d ready", h.Ready, h.Wanted)
+	}
 	switch failure := condition(s, "ReplicaFailure"); {
 	case h.Healthy && o.Workload.OnDelete && h.Updated < h.Wanted:
 		h.Message = fmt.Sprintf("%d/%d updated (OnDelete)", h.Updated, h.Wanted)
+	case h.Healthy && spec.Paused:
+		h.Message = fmt.Sprintf("%d/%d updated (its rollout is paused)", h.Updated, h.Wanted)
 	case h.Healthy:
 	case failure.Status == "True":
-		h.Message = failure.Message
+		h.Stalled, h.Message = true, failure.Message
 	case h.Ready < h.Wanted:
 		h.Message = fmt.Sprintf("%d/%d ready", h.Ready, h.Wanted)
 	}
@@ -125,12 +158,14 @@ func judge(o *object.Object, sections object.Sections) object.Health {
 }
 
 // judgeJob differs from kstatus, which calls a Job done as soon as it starts.
-func judgeJob(s commonStatus, sections object.Sections) object.Health {
+func judgeJob(spec judgedSpec, s commonStatus, sections object.Sections) object.Health {
 	h := object.Health{Observed: string(sections.Status) != "{}", Message: "not finished"}
 	if condition(s, "Complete").Status == "True" {
 		h.Healthy, h.Finished, h.Message = true, true, ""
 	} else if failed := condition(s, "Failed"); failed.Status == "True" {
 		h.Finished, h.Failed, h.Message = true, true, "failed: "+failed.Reason
+	} else if spec.Suspend {
+		h.Healthy, h.Message = true, "suspended"
 	}
 	return h
 }

@@ -59,6 +59,8 @@ type Failure struct {
 	Transient bool
 	// Immutable lists the fields that the server said cannot change.
 	Immutable []string
+	// OnlyBlocked is true when the server would take the write but for its Blockers.
+	OnlyBlocked bool
 }
 
 // Reply is what the server made of a manifest.
@@ -126,7 +128,7 @@ func (h History) Record(result model.Result, now time.Time) {
 		r.uid = uidOf(result.Action)
 		r.failure = &Failure{
 			Message: text.Shorten(result.Err.Error(), longestMessage), RetryAt: now.Add(r.retries()),
-			Transient: result.Transient, Immutable: result.Immutable,
+			Transient: result.Transient, Immutable: result.Immutable, OnlyBlocked: result.OnlyBlocked,
 		}
 		return
 	}

@@ -131,11 +131,15 @@ func settleList(original, modified, current tree.Map, name string, s shape.Shape
 	}
 }
 
-// Unmark returns the patch that removes every mark of ours.
-func Unmark() tree.Map {
+// Unmark returns the patch that removes our marks. What a named set gives up keeps the one that
+// names the object if it has a Reconcile label, since the default set then does not inherit it.
+func Unmark(live *object.Object) tree.Map {
 	annotations := tree.Map{}
 	for _, mark := range object.MarkAnnotations {
 		annotations[mark] = nil
+	}
+	if live.Set() != object.DefaultSet && live.Mode() == object.Reconcile {
+		delete(annotations, object.ObjectMark)
 	}
 	return tree.Map{"metadata": tree.Map{"labels": tree.Map{object.SetLabel: nil}, "annotations": annotations}}
 }

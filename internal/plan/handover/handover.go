@@ -25,7 +25,6 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
-	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Result is the next step of every handover.
@@ -63,7 +62,7 @@ type portHolder struct {
 	*object.Object
 	// yields is true when it is stale and passes prune rules 1 to 5.
 	yields bool
-	// mayYield is true when it yields, or will once the directory can be read completely.
+	// mayYield is true when it yields, or will once the rules can judge it.
 	mayYield bool
 }
 
@@ -124,8 +123,8 @@ func findHolders(w *model.World, statuses model.Statuses, verdicts []prune.Verdi
 	var holders []*portHolder
 	for _, v := range verdicts {
 		if hasPort(v.Object) {
-			undecided := v.First().Rule == report.RuleComplete && prune.Prunable(w, v.Stale)
-			holders = append(holders, &portHolder{Object: v.Object, yields: v.Candidate(), mayYield: v.Candidate() || undecided})
+			undecided := v.Undecided() && prune.Prunable(w, v.Stale)
+			holders = append(holders, &portHolder{Object: v.Object, yields: v.Candidate, mayYield: v.Candidate || undecided})
 		}
 	}
 	for i := range statuses {
@@ -180,8 +179,8 @@ func findSuccessors(w *model.World, statuses model.Statuses, verdicts []prune.Ve
 	// A parked holder that nothing takes from any more, or that is now to be kept, is restored.
 	for _, v := range verdicts {
 		rule := v.First().Rule
-		frozen := w.Paused(v.Addon) || v.Paused() || rule == report.RuleComplete || v.Deleting
-		if diff.InHandover(v.Object) && !frozen && rule != 0 && (!v.Candidate() || !wanted.Has(v.Key)) {
+		frozen := w.Paused(v.Addon) || v.Paused() || v.Undecided() || v.Deleting
+		if diff.InHandover(v.Object) && !frozen && rule != 0 && (!v.Candidate || !wanted.Has(v.Key)) {
 			successors = append(successors, successor{Object: v.Object, addon: v.Addon, holders: holdersFor(v.Object, all), upToDate: true})
 		}
 	}

@@ -44,6 +44,10 @@ type Action struct {
 	Drift []string
 	// Confirm lists objects to read afresh before a deletion that rests on them.
 	Confirm []object.Key
+	// After lists the objects that need this one, and must be pruned earlier in the same round.
+	After []object.Key
+	// Blockers are stale Services that hold an address or node port which this one asks for.
+	Blockers []*object.Object
 }
 
 // NewAction returns an action on a live object that has no manifest to apply.
@@ -84,4 +88,6 @@ type Result struct {
 	Transient bool
 	// Immutable lists the fields that the error says cannot change.
 	Immutable []string
+	// OnlyBlocked is true when the server would take the write but for its Blockers.
+	OnlyBlocked bool
 }

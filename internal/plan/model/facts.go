@@ -1,8 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -66,8 +68,29 @@ func (n Need) ID() NeedID {
 	return NeedID{topic: n.Topic, uid: n.Of.UID}
 }
 
+// Compare orders needs, those that are optional last.
+func (n Need) Compare(other Need) int {
+	rank := func(need Need) int {
+		if need.Optional {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(rank(n)-rank(other), n.Subject().Compare(other.Subject()), strings.Compare(string(n.Topic), string(other.Topic)))
+}
+
+// Subject is the object that the need is about. A selection's may have no name.
+func (n Need) Subject() object.Key {
+	if n.Of != nil {
+		return n.Of.Key
+	}
+	return object.Key{Kind: n.Selection.Kind, Namespace: n.Selection.Namespace, Name: n.Selection.Name}
+}
+
 // ErrNotRead is the answer to a need that is new.
 var ErrNotRead = errors.New("not read yet")
+
+var errOffline = errors.New("there is no cluster to ask")
 
 // Answer is the outcome of reading for one need.
 type Answer struct {
@@ -83,16 +106,29 @@ type Answer struct {
 	RereadAt time.Time
 }
 
+// Lacking returns the error, unless that is only a lack of rights, which a plan must live with.
+func (a Answer) Lacking() error {
+	if a.Forbidden {
+		return nil
+	}
+	return a.Err
+}
+
 // Facts holds the answers to a plan's needs. The zero value knows nothing.
 type Facts struct {
 	Answers map[NeedID]Answer
 	Pods    health.PodIndex
+	// Offline answers every other need as if the list were forbidden.
+	Offline bool
 }
 
 // Answer returns what is known for a need.
 func (f Facts) Answer(need Need) Answer {
 	if answer, found := f.Answers[need.ID()]; found {
 		return answer
+	}
+	if f.Offline {
+		return Answer{Err: errOffline, Forbidden: true}
 	}
 	return Answer{Err: ErrNotRead}
 }
@@ -105,4 +141,40 @@ func (f Facts) Known(needs ...Need) bool {
 // Answered reports whether every need has been read, well or badly.
 func (f Facts) Answered(needs []Need) bool {
 	return !slices.ContainsFunc(needs, func(need Need) bool { return errors.Is(f.Answer(need).Err, ErrNotRead) })
+}
+
+// Reader looks facts up for one step, and collects that step's needs.
+type Reader struct {
+	Facts Facts
+	Needs []Need
+}
+
+// Ask returns the answer to a need.
+func (r *Reader) Ask(need Need) Answer {
+	r.Needs = append(r.Needs, need)
+	return r.Facts.Answer(need)
+}
+
+// Running returns the pods of a workload that have neither ended nor been told to. Where they cannot
+// be listed, or cannot differ from the template, the workload itself stands in for them. A
+// CronJob's are stood in for by its Jobs. The error is for a list that is retried.
+func (r *Reader) Running(workload *object.Object) ([]*object.Object, error) {
+	pods := []*object.Object{workload}
+	var answer Answer
+	switch {
+	case workload.Kind == object.CronJob:
+		answer = r.Ask(ObjectsIn(Selection{Kind: object.Job, Namespace: workload.Namespace}))
+		for _, job := range answer.Objects {
+			if job.ControllerUID == workload.UID {
+				pods = append(pods, job)
+			}
+		}
+	case workload.Kind == object.Job || workload.Workload.Selector == "":
+	default:
+		answer = r.Ask(PodsOf(workload))
+		if answer.Err == nil {
+			pods = r.Facts.Pods.AllPods(workload)
+		}
+	}
+	return slices.DeleteFunc(pods, func(pod *object.Object) bool { return pod.Health.Finished || pod.Deleting && pod.Kind == object.Pod }), answer.Lacking()
 }

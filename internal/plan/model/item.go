@@ -5,6 +5,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Item is a manifest compared with its live object.
@@ -19,7 +20,7 @@ type Item struct {
 	Current bool
 	// Managed is true when we may write to the live object.
 	Managed bool
-	// PausedObject is true for a live object with the paused annotation.
+	// PausedObject is true for a live object with the paused annotation, or that still belongs to another, paused addon.
 	PausedObject bool
 	// JobDone is true for a Job that completed and then deleted itself.
 	JobDone bool
@@ -66,6 +67,15 @@ type Healths []object.Health
 // Of returns one item's health.
 func (h Healths) Of(it *Item) object.Health { return h[it.Index] }
 
+// Hold is a change that waits for a person, or for the new version to serve.
+type Hold struct {
+	*Item
+	Kind   report.HoldKind
+	Reason string
+	// Unhealthy is true when the object does not do its job meanwhile.
+	Unhealthy bool
+}
+
 // Status is an item once its health is known and its write decided.
 type Status struct {
 	*Item
@@ -76,6 +86,8 @@ type Status struct {
 	Failure *Failure
 	// Waiting is true when its addon's change waits for another addon.
 	Waiting bool
+	// Blockers are stale Services that hold its address or node port, if nothing else is known to be wrong with it.
+	Blockers []*object.Object
 }
 
 // Works reports whether the manifest is in force and its object healthy.

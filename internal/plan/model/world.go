@@ -13,7 +13,11 @@ import (
 
 // Settings are the user's options.
 type Settings struct {
-	Set    string
+	Set string
+	// Namespace is for manifests that name none. With KeepNamespace, it is only for a set that has none yet.
+	Namespace     string
+	KeepNamespace bool
+
 	Adopt  bool
 	Serial bool
 
@@ -41,6 +45,8 @@ type World struct {
 	Ledger      ledger.State
 	// Facts answers the needs of the previous plan.
 	Facts Facts
+	// FormerNames gives the name that an addon had before its file or folder was renamed. Make fills it in.
+	FormerNames map[string]string
 }
 
 // Scope says where to look for a set's objects.
@@ -73,6 +79,9 @@ type Snapshot struct {
 // Paused reports whether a pause in the ledger covers an addon.
 func (w *World) Paused(addon string) bool {
 	_, paused := w.Ledger.PauseOf(addon)
+	if former, renamed := w.FormerNames[addon]; renamed && !paused {
+		_, paused = w.Ledger.PauseOf(former)
+	}
 	return paused
 }
 

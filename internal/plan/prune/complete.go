@@ -20,6 +20,12 @@ func EmptyDirectory(w *model.World) bool {
 	return !w.AllowEmpty && !slices.ContainsFunc(w.Desired.Entries, func(e *manifest.Entry) bool { return e.From.Addon != object.AdmissionAddon })
 }
 
+// SawOnlyPart is true when some of the files or the objects could not be seen.
+func SawOnlyPart(w *model.World) bool {
+	dir := w.Desired.Directory
+	return len(dir.Problems) > 0 || len(dir.Blank) > 0 || len(w.Unread) > 0 || len(w.UnreadKinds) > 0 || EmptyDirectory(w)
+}
+
 // directoryComplete is rule 1.
 func directoryComplete(in *input, _ []Verdict) check {
 	var h Hold

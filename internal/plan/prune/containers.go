@@ -43,19 +43,24 @@ func KeptByContents(contents model.Answer, leaving func(*object.Object) bool) Ho
 	return Hold{}
 }
 
-func byUID(verdicts []Verdict) map[string]Verdict {
-	found := make(map[string]Verdict, len(verdicts))
+// addContents records that a stale object needs its Namespace and its CRD.
+func (u usage) addContents(in *input, verdicts []Verdict) {
 	for _, v := range verdicts {
-		found[v.UID] = v
+		if !v.free() || !object.IsContainer(v.Kind) {
+			continue
+		}
+		for _, inner := range verdicts {
+			if v.Contains(inner.Key) && !inner.Deleting && inner.ControllerUID == "" {
+				u.add(inner.Key, "is in it", v.Key)
+			}
+		}
 	}
-	return found
 }
 
 // containerUnused is the part of rule 5 that looks inside Namespaces and CRDs.
 func containerUnused(in *input, earlier []Verdict) check {
-	others := byUID(earlier)
 	return func(v Verdict) Hold {
-		if !object.IsContainer(v.Kind) || v.Deleting {
+		if !object.IsContainer(v.Kind) {
 			return Hold{}
 		}
 		for _, entry := range in.Desired.Entries {
@@ -63,34 +68,14 @@ func containerUnused(in *input, earlier []Verdict) check {
 				return hold(report.CauseInUse, fmt.Sprintf("kept: the manifest of %s needs it", entry.Key))
 			}
 		}
-		need := model.ContentsOf(v.Object)
-		h := KeptByContents(in.Facts.Answer(need), func(o *object.Object) bool {
-			inner, stale := others[o.UID]
-			return stale && inner.Candidate()
+		// A stale object in it passes its own hold on.
+		h := KeptByContents(in.reader.Ask(model.ContentsOf(v.Object)), func(o *object.Object) bool {
+			place, stale := in.usage.place[o.Key]
+			return stale && earlier[place].UID == o.UID
 		})
 		if h.Holds() {
 			h.Reason = "kept: " + h.Reason
 		}
-		h.needs = []model.Need{need}
 		return h
 	}
-}
-
-// containersWaitForContents passes a hold on any of the contents on to their container, approved or not.
-func containersWaitForContents(w *model.World, verdicts []Verdict) []Verdict {
-	others := byUID(verdicts)
-	verdicts = slices.Clone(verdicts)
-	for i, v := range verdicts {
-		if !object.IsContainer(v.Kind) || v.Deleting || len(v.Holds) > 0 {
-			continue
-		}
-		for _, o := range occupants(w.Facts.Answer(model.ContentsOf(v.Object)).Objects) {
-			if inner := others[o.UID].First(); inner.Holds() {
-				inner.Reason = fmt.Sprintf("it holds %s, which is not pruned yet", o.Key)
-				verdicts[i] = v.with(inner.Rule, inner)
-				break
-			}
-		}
-	}
-	return verdicts
 }

@@ -3,6 +3,9 @@ package prune
 import (
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -10,40 +13,42 @@ import (
 // massFloor is the number of deletions that is never a mass deletion.
 const massFloor = 3
 
-// noMassDeletion is rule 8.
+// noMassDeletion is rule 8. It counts the net loss.
 func noMassDeletion(in *input, earlier []Verdict) check {
-	unreplaced := func(v Verdict) bool { return v.Candidate() && len(v.Successors) == 0 }
-	lost := 0
+	lost, kinds := 0, in.Whitelisted.Clone()
 	for _, v := range earlier {
-		if unreplaced(v) {
+		if v.Candidate && len(v.Replacements) == 0 {
 			lost++
+			// Its kind may count as whitelisted by an approval.
+			kinds.Insert(v.Kind)
 		}
 	}
-	h := massHold(in.World, lost)
+	h := massHold(in.World, lost, kinds)
 	return func(v Verdict) Hold {
-		if unreplaced(v) {
+		if len(v.Replacements) == 0 {
 			return h
 		}
 		return Hold{}
 	}
 }
 
-func massHold(w *model.World, lost int) Hold {
+func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Hold {
 	if lost == 0 || w.LimitPercent >= 100 {
 		return Hold{}
 	}
 	owns, total := ownership(w), 0
 	for _, o := range w.Live {
-		if w.Whitelisted.Has(o.Kind) && !o.Deleting && o.ControllerUID == "" && owns(o) {
+		if kinds.Has(o.Kind) && !o.Deleting && o.ControllerUID == "" && owns(o) {
 			total++
 		}
 	}
 	if lost > massFloor && lost*100 > w.LimitPercent*total {
-		return hold(report.CauseMassDeletion, fmt.Sprintf("%d of %d objects would go with no successor, more than --prune-limit (%d%%)", lost, total, w.LimitPercent))
+		return liftable(report.HoldMass, report.CauseMassDeletion,
+			fmt.Sprintf("%d of %d objects would go with nothing in their place, more than --prune-limit (%d%%)", lost, total, w.LimitPercent))
 	}
 	for kind := range w.UnreadKinds {
-		if w.Whitelisted.Has(kind) {
-			return hold(report.CauseReadFailed, "a list failed, so a mass deletion cannot be ruled out")
+		if kinds.Has(kind) {
+			return liftable(report.HoldMass, report.CauseReadFailed, "a list failed, so a mass deletion cannot be ruled out")
 		}
 	}
 	return Hold{}

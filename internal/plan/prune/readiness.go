@@ -11,37 +11,104 @@ import (
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// successorsHealthy is rule 7.
-func successorsHealthy(in *input, _ []Verdict) check {
+// successorsWork is rule 7. The new version is the whole addon of each successor.
+func successorsWork(in *input, earlier []Verdict) check {
+	swaps := swapping(in, earlier)
+	addons := addonHolds(in, swaps)
+	blockers := swapped(in, earlier)
 	return func(v Verdict) Hold {
-		anyServes := slices.ContainsFunc(v.Successors, func(it *model.Item) bool { return in.statuses.Of(it).Health.Ready > 0 })
+		h := firstUnready(in, v.Stale, swaps)
 		for _, it := range v.Successors {
-			if why := whyNotReady(in.World, v.Stale, in.statuses.Of(it), anyServes); why != "" {
-				return hold(report.CauseSuccessorNotReady, fmt.Sprintf("its successor %s %s", it.Key, why))
+			if other := addons(it.From.Addon); other.Holds() && (!h.Holds() || h.forSwap && !other.forSwap) {
+				h = other
 			}
 		}
-		return Hold{}
+		if h.forSwap && blockers.Has(v.Key) {
+			return Hold{}
+		}
+		if service := in.usage.lastBehind[v.Key]; service != (object.Key{}) && (!h.Holds() || h.forSwap) {
+			return unready(fmt.Sprintf("%s has no other Ready pods", service), false)
+		}
+		return h
 	}
 }
 
-func whyNotReady(w *model.World, s *Stale, next *model.Status, anyServes bool) string {
+func unready(reason string, starting bool) Hold {
+	h := liftable(report.HoldSuccessor, report.CauseSuccessorNotReady, reason)
+	h.starting = starting
+	return h
+}
+
+// firstUnready looks at the successors themselves. An idle heir holds a workload that serves. An
+// idle neighbour does so only if no successor serves.
+func firstUnready(in *input, s *Stale, swaps sets.Set[*model.Item]) Hold {
+	anyServes := slices.ContainsFunc(s.Successors, func(it *model.Item) bool {
+		return in.statuses.Of(it).Health.Ready > 0 || !isWorkload(it) && mayRun(it) && slices.Contains(s.Heirs, it)
+	})
+	for _, it := range s.Successors {
+		next := in.statuses.Of(it)
+		if why, starting := whyNotWorking(in.World, next); why != "" && !swaps.Has(it) {
+			if next.Current && next.Failure == nil {
+				why += blockedByOld(s, it)
+			}
+			return unready(fmt.Sprintf("its successor %s %s", it.Key, why), starting)
+		}
+		idle := isWorkload(it) && next.Health.Ready == 0
+		if idle && s.Health.Ready > 0 && (!anyServes || !runsToCompletion(it.Kind) && slices.Contains(s.Heirs, it)) {
+			return unready(fmt.Sprintf("its successor %s has no Ready pod", it.Key), false)
+		}
+	}
+	return Hold{}
+}
+
+// addonHolds returns a function that says what keeps an addon from being applied and healthy.
+func addonHolds(in *input, swaps sets.Set[*model.Item]) func(addon string) Hold {
+	itemsOf := make(map[string][]*model.Item, len(in.items.Addons))
+	for _, addon := range in.items.Addons {
+		itemsOf[addon.Name] = addon.Items
+	}
+	known := map[string]Hold{}
+	return func(addon string) Hold {
+		h, found := known[addon]
+		if found {
+			return h
+		}
+		for _, it := range itemsOf[addon] {
+			why, starting := whyNotWorking(in.World, in.statuses.Of(it))
+			if why == "" || it.Skipped != "" && it.Live != nil {
+				continue
+			}
+			if swaps.Has(it) {
+				why, starting = "waits for the address of the Service that it replaces", true
+			}
+			h = unready(fmt.Sprintf("the new version of %s is not complete: %s %s", addon, it.Key, why), starting)
+			h.forSwap = swaps.Has(it)
+			if !h.forSwap {
+				break
+			}
+		}
+		known[addon] = h
+		return h
+	}
+}
+
+// whyNotWorking returns "" for a manifest that is applied and healthy.
+func whyNotWorking(w *model.World, next *model.Status) (why string, starting bool) {
 	switch {
 	case w.Released(next.From.Addon):
-		return "was released"
+		return "was released", false
 	case next.Skipped != "":
-		return "is " + next.Skipped
+		return "is " + next.Skipped, false
 	case next.Failure != nil:
-		return "failed: " + next.Failure.Message
+		return "failed: " + next.Failure.Message, false
 	case next.Waiting && !next.Current:
-		return "waits for another addon"
+		return "waits for another addon", true
 	case !next.Current:
-		return "is not at its manifest's version yet"
+		return "is not at its manifest's version yet", true
 	case !next.Health.Healthy:
-		return "is not healthy: " + next.Health.Message + blockedByOld(s, next.Item)
-	case s.Health.Ready > 0 && next.Health.Ready == 0 && (!runsToCompletion(next.Kind) || !anyServes):
-		return "has no Ready pod"
+		return "is not healthy: " + next.Health.Message, !next.Health.Stalled && !next.Health.Failed
 	}
-	return ""
+	return "", false
 }
 
 // runsToCompletion is true for a workload that has no Ready pod when all is well.
@@ -49,7 +116,7 @@ func runsToCompletion(kind object.Kind) bool { return kind == object.Job || kind
 
 // blockedByOld warns when the two versions may be unable to run side by side.
 func blockedByOld(s *Stale, next *model.Item) string {
-	if s.Workload == nil || s.Health.Ready == 0 {
+	if s.Workload == nil || next.Workload == nil || s.Health.Ready == 0 {
 		return ""
 	}
 	var cause string
@@ -72,50 +139,4 @@ func blockedByOld(s *Stale, next *model.Item) string {
 		return ""
 	}
 	return fmt.Sprintf("; the old version may be what blocks it (%s), so both are kept", cause)
-}
-
-// notNeededByPredecessor is the part of rule 7 by which a held workload keeps what it needs.
-func notNeededByPredecessor(_ *input, earlier []Verdict) check {
-	neededBy := map[object.Key]object.Key{}
-	var held []Verdict
-	for _, v := range earlier {
-		if v.HeldBy(report.RuleSuccessors) && object.IsWorkload(v.Kind) {
-			held = append(held, v)
-		}
-	}
-	for i := 0; i < len(held); i++ {
-		for _, v := range companions(held[i], earlier) {
-			if _, found := neededBy[v.Key]; found || !v.timed() || v.HeldBy(report.RuleSuccessors) {
-				continue
-			}
-			neededBy[v.Key] = held[i].Key
-			if object.IsWorkload(v.Kind) {
-				held = append(held, v)
-			}
-		}
-	}
-	return func(v Verdict) Hold {
-		if workload, found := neededBy[v.Key]; found {
-			return hold(report.CauseNeededByPredecessor, fmt.Sprintf("%s needs it, and waits for its successor", workload))
-		}
-		return Hold{}
-	}
-}
-
-// companions returns the stale objects that a workload needs to go on working.
-func companions(workload Verdict, all []Verdict) []Verdict {
-	account := workload.Workload.ServiceAccount
-	needed := sets.New(workload.Workload.Uses...).Insert(account)
-	for _, v := range all {
-		if slices.Contains(v.Subjects, account) {
-			needed.Insert(v.Key, v.Target)
-		}
-	}
-	var found []Verdict
-	for _, v := range all {
-		if needed.Has(v.Key) || workload.Set() != "" && v.Set() != "" && v.Addon == workload.Addon {
-			found = append(found, v)
-		}
-	}
-	return found
 }

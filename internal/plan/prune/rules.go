@@ -4,7 +4,6 @@ package prune
 import (
 	"slices"
 
-	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
@@ -23,25 +22,31 @@ type check func(Verdict) Hold
 // input is what the rules go by.
 type input struct {
 	*model.World
+	items    model.Items
 	statuses model.Statuses
+	reader   *model.Reader
+	// usage is known once the rules that look at one object alone have run.
+	usage usage
 }
 
 // Rules 2 and 4 decide what is stale at all, and are in FindStale.
 var (
-	// candidateRules decide whether an object may be pruned at all. The first hold ends them.
-	candidateRules = []rule{
+	// objectRules look at one object alone, and usageRules at what needs it. The first hold ends them.
+	objectRules = []rule{
 		{report.RuleComplete, directoryComplete},
 		{report.RuleComplete, each(fileComplete)},
 		{report.RuleWhitelist, each(whitelisted)},
 		{report.RuleOwned, each(inheritedSafely)},
 		{report.RuleUnprotected, each(unprotected)},
+	}
+	usageRules = []rule{
+		{report.RuleUnprotected, notInUse},
 		{report.RuleUnprotected, containerUnused},
 	}
-	// timingRules decide when. approve lifts them.
-	timingRules = []rule{
-		{report.RuleGrace, graceEnded},
-		{report.RuleSuccessors, successorsHealthy},
-		{report.RuleSuccessors, notNeededByPredecessor},
+	// upgradeRules are for what has passed those. Each is reported, and approve lifts each.
+	upgradeRules = []rule{
+		{report.RuleSuccessors, successorsWork},
+		{report.RuleSuccessors, nodesCovered},
 		{report.RuleMassDeletion, noMassDeletion},
 	}
 )
@@ -53,31 +58,38 @@ func each(one func(*model.World, *Stale) Hold) func(*input, []Verdict) check {
 	}
 }
 
-// Judge puts every stale object through the rules.
-func Judge(w *model.World, stale []*Stale, statuses model.Statuses) ([]Verdict, []model.Need) {
+// Judge puts every stale object through the rules. Rule 6 comes last, since the grace runs only
+// while all the others pass. After each group, what is held passes its hold on to what it needs.
+func Judge(w *model.World, items model.Items, stale []*Stale, statuses model.Statuses) ([]Verdict, []model.Need) {
 	if len(stale) == 0 {
 		return nil, nil
 	}
-	in := &input{w, statuses}
+	in := &input{World: w, items: items, statuses: statuses, reader: &model.Reader{Facts: w.Facts}}
 	verdicts := make([]Verdict, len(stale))
 	for i, s := range stale {
 		verdicts[i].Stale = s
 	}
-	verdicts = apply(candidateRules, in, verdicts, func(v Verdict) bool { return len(v.Holds) == 0 })
-	verdicts = withClocks(w, verdicts)
-	verdicts = apply(timingRules, in, verdicts, Verdict.timed)
-	verdicts = containersWaitForContents(w, verdicts)
 
-	var needs []model.Need
-	for _, v := range verdicts {
-		needs = append(needs, v.needs...)
-	}
-	return verdicts, needs
+	verdicts = apply(objectRules, in, verdicts, Verdict.free)
+	in.usage = findUsage(in, verdicts)
+	verdicts = apply(usageRules, in, verdicts, Verdict.free)
+	verdicts = in.usage.spreadKept(verdicts)
+
+	verdicts = withApprovals(w, verdicts)
+	verdicts = apply(upgradeRules, in, verdicts, func(v Verdict) bool { return v.Candidate && !v.record.Approved })
+	verdicts = in.usage.spreadHeld(verdicts, swapped(in, verdicts))
+
+	verdicts = withGrace(in, verdicts)
+	verdicts = in.usage.spreadWaiting(verdicts)
+	return verdicts, in.reader.Needs
 }
 
 // apply runs each rule in turn over the objects that it concerns.
 func apply(rules []rule, in *input, verdicts []Verdict, concerns func(Verdict) bool) []Verdict {
 	for _, r := range rules {
+		if !slices.ContainsFunc(verdicts, concerns) {
+			break
+		}
 		check, next := r.prepare(in, verdicts), slices.Clone(verdicts)
 		for i, v := range verdicts {
 			if concerns(v) {
@@ -89,7 +101,7 @@ func apply(rules []rule, in *input, verdicts []Verdict, concerns func(Verdict) b
 	return verdicts
 }
 
-// Approvable reports whether approve lifts a hold by this rule.
+// Approvable reports whether a plain approve lifts a hold by this rule.
 func Approvable(rule int) bool { return rule >= report.RuleGrace }
 
 // Disabled is the reason of an object that only --prune=false keeps.
@@ -99,26 +111,27 @@ const Disabled = "it would be pruned, but --prune=false is set"
 func Actions(w *model.World, verdicts []Verdict) []*model.Action {
 	var actions []*model.Action
 	for _, v := range verdicts {
-		if !w.Prune || v.Deleting || len(v.Holds) > 0 {
+		if !w.Prune || !v.free() {
 			continue
-		}
-		var names []string
-		var confirm []object.Key
-		for _, successor := range v.Successors {
-			names = append(names, successor.Key.String())
-			if successor.Live != nil {
-				confirm = append(confirm, successor.Key)
-			}
 		}
 		reason := "no manifest names it"
 		switch {
-		case v.clock.Approved:
+		case v.record.Approved || len(v.record.Lifted) > 0:
 			reason += "; approved"
-		case len(names) > 0:
+		case len(v.Replacements) > 0:
+			var names []string
+			for _, it := range v.Replacements {
+				names = append(names, it.Key.String())
+			}
 			reason = "replaced by " + text.ListSome(names)
 		}
 		action := model.NewAction(model.Prune, report.Prune, v.Object, v.Addon, reason)
-		action.Confirm = confirm
+		action.After = v.users
+		for _, successor := range v.Successors {
+			if successor.Live != nil {
+				action.Confirm = append(action.Confirm, successor.Key)
+			}
+		}
 		actions = append(actions, action)
 	}
 	return actions

@@ -1,11 +1,13 @@
 package prune
 
 import (
+	"cmp"
 	"slices"
-	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/pkg/report"
@@ -15,37 +17,62 @@ import (
 type Stale struct {
 	*object.Object
 	// Addon is the object's own or, if it is inherited, its first successor's.
-	Addon      string
+	Addon string
+	// Successors are all that it waits for: its heirs, and its neighbours.
 	Successors []*model.Item
+	// Heirs are its replacements, and the newer successors that replace nothing else.
+	Heirs []*model.Item
+	// Replacements came in its place, one for one, or name it in the replaces annotation.
+	Replacements []*model.Item
+
+	// last is its entry in the ledger.
+	last ledger.Stale
+}
+
+// Replaced reports whether it is an old version of something that runs.
+func (s *Stale) Replaced() bool {
+	return object.IsWorkload(s.Kind) && slices.ContainsFunc(s.Heirs, mayRun)
 }
 
 // FindStale applies rule 2, that no manifest names the object, and rule 4, that the set owns it.
-func FindStale(w *model.World, items model.Items) []*Stale {
-	unnamed := len(w.Live)
+// It also returns the next ledger's arrivals.
+func FindStale(w *model.World, items model.Items) ([]*Stale, map[string]ledger.Arrival) {
+	stale := unnamed(w, items)
+	came := noteArrivals(w, items, stale)
+	if len(stale) > 0 {
+		findSuccessors(w, items, stale, came)
+	}
+	return stale, came.byID
+}
+
+func unnamed(w *model.World, items model.Items) []*Stale {
+	count := len(w.Live)
 	for _, it := range items.All {
 		if it.Live != nil {
-			unnamed--
+			count--
 		}
 	}
-	if unnamed == 0 {
+	if count == 0 {
 		return nil
 	}
 	owns := ownership(w)
-	index := sync.OnceValue(func() successorIndex { return indexSuccessors(w.Desired, items) })
 	var stale []*Stale
 	for key, o := range w.Live {
-		if w.Desired.Names(key) || !owns(o) {
-			continue
+		if !w.Desired.Names(key) && owns(o) {
+			stale = append(stale, &Stale{Object: o, Addon: o.Addon(), last: w.Ledger.Stale[o.UID]})
 		}
-		s := &Stale{Object: o, Addon: o.Addon(), Successors: index().of(o)}
-		if s.Addon == "" && len(s.Successors) > 0 {
-			s.Addon = s.Successors[0].From.Addon
-		}
-		stale = append(stale, s)
 	}
 	slices.SortFunc(stale, func(a, b *Stale) int { return a.Compare(b.Key) })
 	return stale
 }
+
+// staleSince is now for an object that has only just begun to pass rules 1 to 5.
+func (s *Stale) staleSince(now time.Time) time.Time {
+	// A time in the future was set by a wrong clock.
+	return model.Earliest(cmp.Or(s.last.StaleSince, s.last.Since), now.UTC())
+}
+
+func (s *Stale) lifted(kind report.HoldKind) bool { return slices.Contains(s.last.Lifted, kind) }
 
 // ownership returns rule 4's test.
 func ownership(w *model.World) func(*object.Object) bool {
@@ -67,7 +94,7 @@ func ownership(w *model.World) func(*object.Object) bool {
 // Inheritable reports whether the default set may take an unmarked object for its own.
 // namespaces holds those that the directory uses.
 func Inheritable(o *object.Object, namespaces map[string]bool) bool {
-	// Marks that do not name the object were copied from its parent, with the mode label.
+	// Marks without a set were copied from a parent with the mode label, or left by a set that gave the object up.
 	if o.LabelledSet() != "" || o.Annotations[object.ObjectMark] != "" || o.Mode() != object.Reconcile {
 		return false
 	}
@@ -94,7 +121,7 @@ func Prunable(w *model.World, s *Stale) bool {
 func Predecessors(w *model.World, stale []*Stale) map[string][]*object.Object {
 	byAddon := map[string][]*object.Object{}
 	for _, s := range stale {
-		if !w.Whitelisted.Has(s.Kind) || !object.IsWorkload(s.Kind) || s.Deleting {
+		if whitelisted(w, s).Holds() || !object.IsWorkload(s.Kind) || s.Deleting {
 			continue
 		}
 		for _, successor := range s.Successors {

@@ -2,64 +2,112 @@ package prune
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 )
 
-// successorIndex finds the workloads that take an object's place.
-type successorIndex struct {
-	// byTie indexes the workloads by each thing that can tie them to a predecessor.
-	byTie     map[string][]*model.Item
+// mayRun is true for a workload, and for a custom resource, whose operator may run pods for it.
+func mayRun(it *model.Item) bool { return isWorkload(it) || catalog.IsCustom(it.Kind) }
+
+// isWorkload takes a pod template under a kind that is not served for a misspelt workload.
+func isWorkload(it *model.Item) bool {
+	return it.Workload != nil && (object.IsWorkload(it.Kind) || it.Unserved)
+}
+
+// index finds the manifests that are tied to an object.
+type index struct {
+	byKey map[object.Key]*model.Item
+	// byName holds every manifest under its own name, and replacing under those that it replaces.
+	byName, replacing map[object.Name][]*model.Item
+	// byAddon and byApp hold what may run. byKind holds the rest.
+	byAddon, byApp map[string][]*model.Item
+	byKind         map[kindInAddon][]*model.Item
+	// withPorts holds the workloads with a host port, and the Services with a fixed address.
 	withPorts []*model.Item
 }
 
-func indexSuccessors(desired *manifest.Desired, items model.Items) successorIndex {
-	index := successorIndex{byTie: map[string][]*model.Item{}}
+type kindInAddon struct {
+	kind  object.Kind
+	addon string
+}
+
+func newIndex(items model.Items) index {
+	x := index{
+		byKey: make(map[object.Key]*model.Item, len(items.All)), byName: map[object.Name][]*model.Item{}, replacing: map[object.Name][]*model.Item{},
+		byAddon: map[string][]*model.Item{}, byApp: map[string][]*model.Item{}, byKind: map[kindInAddon][]*model.Item{},
+	}
 	for _, it := range items.All {
-		// A pod template under an unserved kind is most likely a misspelt workload.
-		if it.Workload == nil || !object.IsWorkload(it.Kind) && (!it.Unserved || desired.Defined[it.Kind] != nil) {
+		x.byKey[it.Key] = it
+		for _, name := range it.Replaces() {
+			x.replacing[name] = append(x.replacing[name], it)
+		}
+		if isWorkload(it) && len(it.Workload.HostPorts) > 0 || it.Service != nil && len(it.Service.Addresses) > 0 {
+			x.withPorts = append(x.withPorts, it)
+		}
+		if !isWorkload(it) {
+			x.byKind[kindInAddon{it.Kind, it.From.Addon}] = append(x.byKind[kindInAddon{it.Kind, it.From.Addon}], it)
+		}
+		if !mayRun(it) {
 			continue
 		}
-		ties := append(it.Apps(), addonTie(it.From.Addon))
-		for _, replaced := range it.List(object.ReplacesAnnotation) {
-			kind, rest, _ := strings.Cut(replaced, "/")
-			if namespace, name, qualified := strings.Cut(rest, "/"); qualified {
-				ties = append(ties, objectTie(kind, namespace, name))
-			} else {
-				ties = append(ties, objectTie(kind, it.Namespace, rest), objectTie(kind, "", rest))
-			}
-		}
-		for _, tie := range ties {
-			index.byTie[tie] = append(index.byTie[tie], it)
-		}
-		if len(it.Workload.HostPorts) > 0 {
-			index.withPorts = append(index.withPorts, it)
+		x.byName[it.AsName()] = append(x.byName[it.AsName()], it)
+		x.byAddon[it.From.Addon] = append(x.byAddon[it.From.Addon], it)
+		for _, app := range it.Apps() {
+			x.byApp[app] = append(x.byApp[app], it)
 		}
 	}
-	return index
+	return x
 }
 
-func addonTie(addon string) string { return "addon " + addon }
-
-func objectTie(kind, namespace, name string) string {
-	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
-	return "object " + kind + "/" + namespace + "/" + name
+func sharePort(a, b *object.Object) bool {
+	_, shared := a.Workload.SharedHostPort(b.Workload)
+	return shared || a.Service.SharesAddress(b.Service)
 }
 
-// of returns an object's successors in a fixed order.
-func (index successorIndex) of(o *object.Object) []*model.Item {
-	var found []*model.Item
-	for _, tie := range append(o.Apps(), addonTie(o.Addon()), objectTie(o.Kind.Kind, o.Namespace, o.Name)) {
-		found = append(found, index.byTie[tie]...)
+// tiedTo returns the manifests that an object must wait for, whenever they came.
+func (x index) tiedTo(o *object.Object) []*model.Item {
+	tied := slices.Clone(x.byAddon[o.Addon()])
+	for _, app := range o.Apps() {
+		tied = append(tied, x.byApp[app]...)
 	}
-	for _, it := range index.withPorts {
-		if _, shared := it.Workload.SharedHostPort(o.Workload); shared {
-			found = append(found, it)
+	// A version that was put back succeeds the one that had replaced it.
+	for _, name := range o.Replaces() {
+		tied = append(tied, x.byName[name]...)
+	}
+	if !object.IsWorkload(o.Kind) {
+		tied = slices.DeleteFunc(tied, func(it *model.Item) bool { return !isWorkload(it) })
+	}
+	for _, it := range x.withPorts {
+		if sharePort(o, it.Object) {
+			tied = append(tied, it)
 		}
 	}
-	slices.SortFunc(found, func(a, b *model.Item) int { return a.Compare(b.Key) })
-	return slices.Compact(found)
+	return distinct(tied, x.replacing[o.AsName()])
+}
+
+// distinct joins lists of items, in a fixed order.
+func distinct(lists ...[]*model.Item) []*model.Item {
+	all := slices.Concat(lists...)
+	slices.SortFunc(all, func(a, b *model.Item) int { return a.Compare(b.Key) })
+	return slices.Compact(all)
+}
+
+// findSuccessors fills in the stale objects, which nothing else has seen yet.
+func findSuccessors(w *model.World, items model.Items, stale []*Stale, came arrivals) {
+	x := newIndex(items)
+	for _, s := range stale {
+		s.Successors = x.tiedTo(s.Object)
+	}
+	lines := findLineages(x, stale)
+	for _, line := range lines {
+		for _, it := range line.replacements {
+			came.take(it)
+		}
+	}
+	match(w, x, lines, came)
+	for _, line := range lines {
+		line.share(w, came)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -16,12 +17,24 @@ type Hold struct {
 	Reason string
 	// Until is the end of a grace period.
 	Until time.Time
+	// Ends is true for a hold of rule 5 that needs nobody's help to end.
+	Ends bool
 
-	// needs lists the facts that the check rests on, whether or not it holds.
-	needs []model.Need
+	// kind is what approve calls it, or "" if approve cannot lift it on this object.
+	kind report.HoldKind
+	// from is the object on which a hold began that was passed on to this one.
+	from *Stale
+	// starting is true when a successor is only starting, as far as can be told.
+	starting bool
+	// forSwap is true when only a Service that waits for a stale one's address is missing.
+	forSwap bool
 }
 
 func hold(cause report.Cause, reason string) Hold { return Hold{Cause: cause, Reason: reason} }
+
+func liftable(kind report.HoldKind, cause report.Cause, reason string) Hold {
+	return Hold{Cause: cause, Reason: reason, kind: kind}
+}
 
 // Holds reports whether it keeps the object.
 func (h Hold) Holds() bool { return h.Cause != "" }
@@ -29,81 +42,96 @@ func (h Hold) Holds() bool { return h.Cause != "" }
 // Verdict is what the rules say of one stale object.
 type Verdict struct {
 	*Stale
-	// Holds are in the order of the rules.
+	// Holds are in the order in which they were found.
 	Holds []Hold
+	// Candidate is true when the object passes rules 1 to 5.
+	Candidate bool
 
-	clock ledger.Stale
-	needs []model.Need
+	// record is its entry in the next ledger, if recorded.
+	record   ledger.Stale
+	recorded bool
+	// firstGraceEnd is set until the object has been a candidate for a whole grace.
+	firstGraceEnd time.Time
+	// users are the stale objects that need it, and go with it.
+	users []object.Key
 }
 
 func (v Verdict) with(rule int, h Hold) Verdict {
-	v.needs = append(slices.Clip(v.needs), h.needs...)
-	if h.Holds() {
+	if h.Holds() && !slices.Contains(v.record.Lifted, h.kind) {
 		h.Rule = rule
 		v.Holds = append(slices.Clip(v.Holds), h)
 	}
 	return v
 }
 
-// First returns the hold that is reported, or the zero Hold.
+func (v Verdict) free() bool { return len(v.Holds) == 0 && !v.Deleting }
+
+// First returns the hold that is reported, or the zero Hold. In the first grace, the wait for
+// a successor to start is part of the grace.
 func (v Verdict) First() Hold {
 	if len(v.Holds) == 0 {
 		return Hold{}
 	}
-	return v.Holds[0]
+	first := v.Holds[0]
+	if !v.firstGraceEnd.IsZero() && !slices.ContainsFunc(v.Holds, func(h Hold) bool { return !h.starting }) {
+		first.Rule, first.Cause, first.Reason = report.RuleGrace, report.CauseGracePeriod, "the grace period has not started: "+first.Reason
+	}
+	return first
 }
 
-// HeldBy reports whether a rule holds the object, even if an earlier one does too.
-func (v Verdict) HeldBy(rule int) bool {
-	return slices.ContainsFunc(v.Holds, func(h Hold) bool { return h.Rule == rule })
+// Undecided is true when something that could not be read keeps the rules from judging the object.
+func (v Verdict) Undecided() bool {
+	first := v.First()
+	return first.Rule == report.RuleComplete || first.Rule == report.RuleUnprotected && first.Cause == report.CauseReadFailed
 }
 
 // Lasting returns a hold that neither time nor a healthy successor ends.
 func (v Verdict) Lasting() (Hold, bool) {
 	for _, h := range v.Holds {
-		if h.Rule != report.RuleGrace && h.Rule != report.RuleSuccessors {
+		if !v.Candidate || h.Rule == report.RuleMassDeletion {
 			return h, true
 		}
 	}
 	return Hold{}, false
 }
 
-// Candidate is true when the object passes rules 1 to 5.
-func (v Verdict) Candidate() bool {
-	return !v.Deleting && (len(v.Holds) == 0 || Approvable(v.First().Rule))
+// Blocked is true for a hold that is neither the user's wish nor a matter of time.
+func (v Verdict) Blocked() bool {
+	return !v.Deleting && slices.ContainsFunc(v.Holds, func(h Hold) bool { return h.Rule == report.RuleComplete || h.Rule > report.RuleGrace })
 }
 
-// timed is true when the timing rules apply.
-func (v Verdict) timed() bool { return v.Candidate() && !v.clock.Approved }
+// Overdue is true for an object that is Blocked, and past its first grace.
+func (v Verdict) Overdue() bool { return v.Blocked() && v.firstGraceEnd.IsZero() }
 
-// Stuck is true for a hold that is a failure: neither the user's wish nor a matter of time.
-func (v Verdict) Stuck() bool {
-	rule := v.First().Rule
-	return !v.Deleting && (rule == report.RuleComplete || rule > report.RuleGrace)
-}
-
-// Reason explains the first hold and, during the grace, those that will follow it.
-func (v Verdict) Reason() string {
-	reason := v.First().Reason
-	if v.First().Rule == report.RuleGrace {
-		for _, later := range v.Holds[1:] {
-			reason += "; " + later.Reason
+// Liftable returns the kinds of hold that approve can lift on the object itself.
+func (v Verdict) Liftable() []report.HoldKind {
+	var kinds []report.HoldKind
+	for _, h := range v.Holds {
+		if h.kind != "" && !v.Deleting {
+			kinds = append(kinds, h.kind)
 		}
 	}
-	return reason
+	return kinds
 }
 
-// Record returns the object's entry in the next ledger, if its clock runs.
+// HeldFor returns the object whose hold was passed on to this one, or nil.
+func (v Verdict) HeldFor() *Stale { return v.First().from }
+
+// Record returns the object's entry in the next ledger, if it has one.
 func (v Verdict) Record() (ledger.Stale, bool) {
-	record := v.clock
-	record.Rule = v.First().Rule
-	return record, !record.Since.IsZero()
+	record := v.record
+	record.Rule, record.Holds = v.First().Rule, v.Liftable()
+	record.Serving = v.Candidate && v.Blocked() && v.Health.Ready > 0
+	return record, v.recorded
 }
 
 // RequeueAt is when the next grace period ends, or zero.
 func RequeueAt(verdicts []Verdict) (at time.Time) {
 	for _, v := range verdicts {
 		at = model.Earliest(at, v.First().Until)
+		if v.Blocked() {
+			at = model.Earliest(at, v.firstGraceEnd)
+		}
 	}
 	return at
 }

@@ -29,10 +29,10 @@ var whitelistEntry = regexp.MustCompile(`^(?:([a-z0-9.-]*)/v\w+/(\w+)|(\w+)(?:\.
 
 // whitelisted is rule 3.
 func whitelisted(w *model.World, s *Stale) Hold {
-	if w.Whitelisted.Has(s.Kind) {
+	if w.Whitelisted.Has(s.Kind) || s.lifted(report.HoldLeftBehind) {
 		return Hold{}
 	}
-	return hold(report.CauseLeftBehind, fmt.Sprintf("left behind: %s is not on --prune-whitelist", s.Kind.Kind))
+	return liftable(report.HoldLeftBehind, report.CauseLeftBehind, fmt.Sprintf("left behind: %s is not on --prune-whitelist", s.Kind.Kind))
 }
 
 // CheckWhitelist reports an entry that has none of the known forms.

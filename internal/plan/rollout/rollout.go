@@ -94,7 +94,8 @@ func Decide(w *model.World, items model.Items, healths model.Healths, predecesso
 }
 
 func unproven(w *model.World, a model.Addon, healths model.Healths) bool {
-	return w.Serial && w.Ledger.Addons[a.Name].Unproven && !w.Released(a.Name) && (len(a.Items) == 0 || !works(a, healths))
+	recorded := w.Ledger.Addons[a.Name].Unproven || w.Ledger.Addons[w.FormerNames[a.Name]].Unproven
+	return w.Serial && recorded && !w.Released(a.Name) && (len(a.Items) == 0 || !works(a, healths))
 }
 
 func waitsForDependency(w *model.World, a model.Addon, byName map[string]model.Addon, healths model.Healths) string {
@@ -110,8 +111,8 @@ func waitsForSerial(w *model.World, stoppedAt string) string {
 	switch {
 	case stoppedAt != "":
 		return fmt.Sprintf("the rollout is stopped at %s, which has not been healthy since it changed", stoppedAt)
-	case w.Serial && w.Ledger.Fault() != nil:
-		return fmt.Sprintf("the rollout is stopped while %v", w.Ledger.Fault())
+	case w.Serial && w.Ledger.Unreadable != nil:
+		return fmt.Sprintf("the rollout is stopped while %v", w.Ledger.Unreadable)
 	}
 	return ""
 }

@@ -80,6 +80,11 @@ func BuiltIn(minor int, extra []Resource) *Catalog {
 	return New(append(resources, extra...), nil)
 }
 
+// IsCustom reports whether a kind is not one of Kubernetes' own.
+func IsCustom(kind object.Kind) bool {
+	return strings.Contains(kind.Group, ".") && !IsBuiltInGroup(kind.Group)
+}
+
 // IsBuiltInGroup reports whether Kubernetes itself defines the group, so that no CRD can add to it.
 func IsBuiltInGroup(group string) bool {
 	return scheme.Scheme.IsGroupRegistered(group) || group == object.CRD.Group || group == object.APIService.Group

@@ -1,0 +1,49 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+)
+
+// DefaultNamespace returns the namespace for manifests that name none. A set keeps the one that it
+// has, so that a change of context moves nothing. bind returns the desired objects for a namespace.
+func DefaultNamespace(settings model.Settings, l ledger.Ledger, bind func(namespace string) *manifest.Desired) string {
+	switch {
+	case !settings.KeepNamespace:
+		return settings.Namespace
+	case l.Namespace != "":
+		return l.Namespace
+	case len(l.Addons) == 0 || bind(settings.Namespace).DefaultNamespace == "":
+		return settings.Namespace
+	}
+	// The first release did not record it, but an addon's digest depends on it.
+	best, most := settings.Namespace, -1
+	for _, namespace := range slices.Concat([]string{settings.Namespace}, l.Namespaces) {
+		unchanged := 0
+		for _, addon := range bind(namespace).Addons {
+			if record := l.Addons[addon.Name]; record.Digest == addon.Digest || record.Pending == addon.Digest {
+				unchanged++
+			}
+		}
+		if unchanged > most {
+			best, most = namespace, unchanged
+		}
+		if unchanged == len(l.Addons) {
+			break
+		}
+	}
+	return best
+}
+
+// NamespaceWarnings says so when the set's namespace is used in place of the one that was suggested.
+func NamespaceWarnings(settings model.Settings, desired *manifest.Desired) []string {
+	if desired.DefaultNamespace == "" || desired.DefaultNamespace == settings.Namespace {
+		return nil
+	}
+	return []string{fmt.Sprintf("manifests that name no namespace stay in %s, though the context's is %s; to move them, pass --namespace=%[2]s",
+		desired.DefaultNamespace, settings.Namespace)}
+}

@@ -1,0 +1,140 @@
+package prune
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+)
+
+// callerKinds are listed whoever owns them: an operator may register its own webhook.
+var callerKinds = []object.Kind{object.ValidatingWebhooks, object.MutatingWebhooks, object.APIService}
+
+func mayBeCalled(v Verdict) bool {
+	return v.free() && (v.Kind == object.Service || object.IsWorkload(v.Kind))
+}
+
+// addBackends follows webhooks, conversion webhooks and APIServices to their Services, and those
+// to the last workloads behind them.
+func (u usage) addBackends(in *input, verdicts []Verdict) {
+	if !slices.ContainsFunc(verdicts, mayBeCalled) {
+		return
+	}
+	workloadsIn := map[string][]*object.Object{}
+	for _, o := range in.Live {
+		if object.IsWorkload(o.Kind) && !runsToCompletion(o.Kind) {
+			workloadsIn[o.Namespace] = append(workloadsIn[o.Namespace], o)
+		}
+	}
+	callers, failure := findCallers(in)
+	for _, caller := range callers {
+		for _, key := range caller.Backends {
+			u.add(caller.Key, "calls it", key)
+			if !slices.ContainsFunc(workloadsIn[key.Namespace], u.isStale) {
+				continue
+			}
+			service, err := findService(in, key)
+			failure = cmp.Or(failure, err)
+			for _, last := range u.lastWorkloads(service, workloadsIn[key.Namespace]) {
+				if !willBeServed(in.Desired, service) {
+					u.add(caller.Key, "calls its pods, through "+key.String(), last.Key)
+				} else if !u.isStale(caller) || !verdicts[u.place[caller.Key]].free() {
+					u.lastBehind[last.Key] = key
+				}
+			}
+		}
+	}
+	if failure != nil {
+		u.doubt(verdicts, mayBeCalled, failure)
+	}
+	// A Service that a manifest names must not lose its pods in an upgrade either.
+	for _, it := range in.items.All {
+		if it.Kind != object.Service || it.Live == nil {
+			continue
+		}
+		for _, last := range u.lastWorkloads(it.Live, workloadsIn[it.Namespace]) {
+			if last.Health.Ready > 0 && slices.ContainsFunc(verdicts[u.place[last.Key]].Heirs, isWorkload) {
+				u.lastBehind[last.Key] = it.Key
+			}
+		}
+	}
+}
+
+func (u usage) isStale(o *object.Object) bool {
+	_, stale := u.place[o.Key]
+	return stale
+}
+
+// findCallers returns the set's manifests and objects that call a Service, and other people's webhooks.
+func findCallers(in *input) (callers []*object.Object, failure error) {
+	failure = cmp.Or(in.UnreadKinds[object.CRD], in.UnreadKinds[object.Service])
+	add := func(o *object.Object) {
+		if len(o.Backends) > 0 {
+			callers = append(callers, o)
+		}
+	}
+	for _, entry := range in.Desired.Entries {
+		if entry.Skipped == "" {
+			add(entry.Object)
+		}
+	}
+	for _, o := range in.Live {
+		add(o)
+	}
+	for _, kind := range callerKinds {
+		answer := in.reader.Ask(model.Need{Topic: model.Objects, Selection: model.Selection{Kind: kind}, Optional: true})
+		failure = cmp.Or(failure, answer.Lacking())
+		for _, o := range answer.Objects {
+			// The set's own are known better from its own lists, which show its deletions at once.
+			if o.Set() != in.Set && in.Live[o.Key] == nil {
+				add(o)
+			}
+		}
+	}
+	slices.SortStableFunc(callers, func(a, b *object.Object) int { return a.Compare(b.Key) })
+	return callers, failure
+}
+
+// findService returns nil for one that does not exist.
+func findService(in *input, key object.Key) (*object.Object, error) {
+	if live := in.Live[key]; live != nil {
+		return live, nil
+	}
+	answer := in.reader.Ask(model.Need{Topic: model.Objects, Selection: model.Selection{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}, Optional: true})
+	if len(answer.Objects) == 0 {
+		return nil, answer.Lacking()
+	}
+	return answer.Objects[0], nil
+}
+
+// lastWorkloads returns the stale workloads behind a Service, unless one that stays has Ready pods.
+// Those with none are left out, if any has some.
+func (u usage) lastWorkloads(service *object.Object, workloads []*object.Object) []*object.Object {
+	var behind, serving []*object.Object
+	for _, o := range workloads {
+		switch {
+		case !selects(service, o):
+		case !u.isStale(o) && o.Health.Ready > 0:
+			return nil
+		case !u.isStale(o):
+		case o.Health.Ready > 0:
+			serving = append(serving, o)
+		default:
+			behind = append(behind, o)
+		}
+	}
+	if len(serving) > 0 {
+		return serving
+	}
+	return behind
+}
+
+// willBeServed reports whether the manifests put a workload behind a Service.
+func willBeServed(desired *manifest.Desired, service *object.Object) bool {
+	if entry := desired.ByKey[service.Key]; entry != nil && entry.Usable() {
+		service = entry.Object
+	}
+	return slices.ContainsFunc(desired.Entries, func(e *manifest.Entry) bool { return !runsToCompletion(e.Kind) && selects(service, e.Object) })
+}

@@ -1,0 +1,96 @@
+package prune
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+)
+
+// lineage is the stale versions of one thing, each of which replaced another, and the manifests
+// that now stand in the place of them all.
+type lineage struct {
+	versions     []*Stale
+	replacements []*model.Item
+}
+
+// findLineages follows the replaces annotations and the ledger's record of earlier replacements.
+// A version in between may be gone, or may never have been created.
+func findLineages(x index, stale []*Stale) []*lineage {
+	parent := map[object.Name]object.Name{}
+	root := func(name object.Name) object.Name {
+		for next, found := parent[name]; found; next, found = parent[name] {
+			name = next
+		}
+		return name
+	}
+	join := func(a, b object.Name) {
+		if a, b = root(a), root(b); a != b {
+			parent[a] = b
+		}
+	}
+	isStale := sets.New[object.Name]()
+	for _, s := range stale {
+		isStale.Insert(s.AsName())
+	}
+	direct := make([][]*model.Item, len(stale))
+	for i, s := range stale {
+		direct[i] = slices.Clone(x.replacing[s.AsName()])
+		for _, name := range s.Replaces() {
+			if isStale.Has(name) {
+				join(name, s.AsName())
+			}
+		}
+		for _, id := range s.last.ReplacedBy {
+			key, _ := object.ParseID(id)
+			if it := x.byKey[key]; it != nil {
+				direct[i] = append(direct[i], it)
+				continue
+			}
+			join(s.AsName(), key.AsName())
+			direct[i] = append(direct[i], x.replacing[key.AsName()]...)
+		}
+	}
+	var lines []*lineage
+	byRoot := map[object.Name]*lineage{}
+	for i, s := range stale {
+		line := byRoot[root(s.AsName())]
+		if line == nil {
+			line = &lineage{}
+			byRoot[root(s.AsName())], lines = line, append(lines, line)
+		}
+		line.versions, line.replacements = append(line.versions, s), distinct(line.replacements, direct[i])
+	}
+	return lines
+}
+
+// share gives every version the replacements, heirs and successors of them all.
+func (line *lineage) share(w *model.World, came arrivals) {
+	var successors, heirs []*model.Item
+	// What was there before the replacement came is only a neighbour.
+	var earliest time.Time
+	for _, it := range line.replacements {
+		earliest = model.Earliest(earliest, time.UnixMilli(came.byID[it.ID()].At))
+	}
+	for _, s := range line.versions {
+		successors = append(successors, s.Successors...)
+		if !object.IsWorkload(s.Kind) {
+			continue
+		}
+		for _, it := range s.Successors {
+			if at, newer := came.after(it, s); newer && !at.Before(earliest) && !at.Before(s.staleSince(w.Now).Add(-arrivalMemory)) {
+				heirs = append(heirs, it)
+			}
+		}
+	}
+	heirs, successors = distinct(heirs, line.replacements), distinct(successors, line.replacements)
+	for _, s := range line.versions {
+		s.Successors, s.Heirs, s.Replacements = successors, heirs, line.replacements
+		if s.Addon == "" && len(successors) > 0 {
+			s.Addon = slices.Concat(heirs, successors)[0].From.Addon
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package prune
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+)
+
+// match pairs each lineage that has no replacement with one new manifest, the most alike first.
+// A manifest is new if it came after the object, and at most a grace before that turned stale.
+func match(w *model.World, x index, lines []*lineage, came arrivals) {
+	offers := findOffers(w, x, lines, came)
+	slices.SortStableFunc(offers, func(a, b offer) int { return slices.Compare(b.likeness[:], a.likeness[:]) })
+	taken := sets.New[*model.Item]()
+	for _, o := range offers {
+		if len(o.line.replacements) == 0 && !taken.Has(o.item) {
+			o.line.replacements = []*model.Item{o.item}
+			taken.Insert(o.item)
+			came.take(o.item)
+		}
+	}
+}
+
+// offer is a manifest that may have come in the place of a lineage.
+type offer struct {
+	line     *lineage
+	item     *model.Item
+	likeness likeness
+}
+
+// maxOffers bounds the work for one object in a mass rename. One that is left over tries again in the next plan.
+const maxOffers = 16
+
+func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offer {
+	// heirsOf gives the addons into which an addon's workloads may have moved.
+	heirsOf := map[string]sets.Set[string]{}
+	for _, line := range lines {
+		for _, s := range line.versions {
+			for _, it := range s.Successors {
+				if heirsOf[s.Addon] == nil {
+					heirsOf[s.Addon] = sets.New[string]()
+				}
+				heirsOf[s.Addon].Insert(it.From.Addon)
+			}
+		}
+	}
+	var offers []offer
+	for _, line := range lines {
+		for _, s := range line.versions {
+			if len(line.replacements) > 0 || mayStillBeNamed(w, s) {
+				continue
+			}
+			var own []offer
+			for _, it := range couldReplace(x, s, heirsOf[s.Addon].Union(sets.New(s.Addon))) {
+				// Creation times are rounded down to a second.
+				if at, newer := came.after(it, s); newer && !at.Before(s.staleSince(w.Now).Add(-w.Grace-time.Second)) {
+					own = append(own, offer{line, it, likenessOf(s, it, at)})
+				}
+			}
+			slices.SortStableFunc(own, func(a, b offer) int { return slices.Compare(b.likeness[:], a.likeness[:]) })
+			offers = append(offers, own[:min(len(own), maxOffers)]...)
+		}
+	}
+	return offers
+}
+
+// mayStillBeNamed is true for an object that may look stale only because its own file is broken.
+func mayStillBeNamed(w *model.World, s *Stale) bool {
+	addon := w.Desired.AddonByName[s.Addon]
+	return addon != nil && addon.Unreadable || fileComplete(w, s).Holds()
+}
+
+// couldReplace returns a workload's successors, or else the manifests of the same kind nearby.
+func couldReplace(x index, s *Stale, addons sets.Set[string]) []*model.Item {
+	if object.IsWorkload(s.Kind) {
+		return s.Successors
+	}
+	found := slices.DeleteFunc(slices.Clone(s.Successors), func(it *model.Item) bool { return it.Kind != s.Kind && !catalog.IsCustom(s.Kind) })
+	for _, addon := range sets.List(addons) {
+		found = append(found, x.byKind[kindInAddon{s.Kind, addon}]...)
+	}
+	return found
+}
+
+// likeness lists what two objects have in common, the strongest sign first.
+type likeness [8]int64
+
+func likenessOf(s *Stale, it *model.Item, arrived time.Time) likeness {
+	count := func(alike bool) int64 {
+		if alike {
+			return 1
+		}
+		return 0
+	}
+	apps := it.Apps()
+	return likeness{
+		count(sharePort(s.Object, it.Object)),
+		count(object.IsWorkload(s.Kind) == isWorkload(it) && runsToCompletion(s.Kind) == runsToCompletion(it.Kind)),
+		count(s.Name == it.Name),
+		count(slices.ContainsFunc(s.Apps(), func(app string) bool { return slices.Contains(apps, app) })),
+		count(s.Kind == it.Kind),
+		arrived.UnixMilli(),
+		int64(sharedEnds(s.Name, it.Name)),
+		count(s.Source() == it.From.File),
+	}
+}
+
+// sharedEnds counts the bytes that two names start or end with alike.
+func sharedEnds(a, b string) int {
+	shortest, start, end := min(len(a), len(b)), 0, 0
+	for start < shortest && a[start] == b[start] {
+		start++
+	}
+	for start+end < shortest && a[len(a)-1-end] == b[len(b)-1-end] {
+		end++
+	}
+	return start + end
+}

@@ -1,0 +1,54 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+)
+
+// An addon is named after its file or folder. What a person or a rollout has said of it must
+// outlast a rename.
+
+// formerNames finds the new addons whose objects belong to one that no longer has files.
+func formerNames(w *model.World) map[string]string {
+	if len(w.Ledger.Pauses) == 0 && !w.Serial {
+		return nil
+	}
+	names := map[string]string{}
+	for _, addon := range w.Desired.Addons {
+		if w.Ledger.Addons[addon.Name].Digest != "" {
+			continue
+		}
+		for _, entry := range addon.Entries {
+			live := w.Live[entry.Key]
+			if live == nil || live.Set() != w.Set || w.Desired.AddonByName[live.Addon()] != nil {
+				continue
+			}
+			if _, paused := w.Ledger.Pauses[live.Addon()]; paused || names[addon.Name] == "" {
+				names[addon.Name] = live.Addon()
+			}
+		}
+	}
+	return names
+}
+
+// stillReleased leaves out the released addons whose files have changed, which the set takes back.
+// One whose very manifests now have another name stays released under that.
+func stillReleased(l ledger.Ledger, desired *manifest.Desired) map[string]ledger.Release {
+	kept := make(map[string]ledger.Release, len(l.Released))
+	for name, release := range l.Released {
+		a := desired.AddonByName[name]
+		if a == nil {
+			renamed := func(other *manifest.Addon) bool { return other.Digest == release.Digest && len(other.Entries) > 0 }
+			if i := slices.IndexFunc(desired.Addons, renamed); i >= 0 {
+				name = desired.Addons[i].Name
+			}
+		} else if len(a.Entries) > 0 && !a.Unreadable && !a.HasBlankFile && a.Digest != release.Digest {
+			continue
+		}
+		kept[name] = release
+	}
+	return kept
+}

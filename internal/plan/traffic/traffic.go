@@ -1,0 +1,127 @@
+// Package traffic keeps an old version working while it is being replaced. Its Service goes on
+// selecting it until the new version has a Ready pod, and its bindings go on naming its account.
+//
+// Both are done by editing the manifest that is applied, so that the three-way merge takes the old
+// selector or subject out again once the edit ends.
+package traffic
+
+import (
+	"maps"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
+	"github.com/addonmanager/addon-manager/internal/tree"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// Result says which manifests are applied otherwise than they are written.
+type Result struct {
+	Edited map[*model.Item]*manifest.Entry
+	Holds  []model.Hold
+	// Changes are entries of the next ledger.
+	Changes map[string]ledger.Change
+	Needs   []model.Need
+}
+
+// decision is what is done about one Service or binding.
+type decision struct {
+	// edit is nil when the manifest is applied as it is.
+	edit   func(document tree.Map)
+	reason string
+	routes []ledger.Route
+}
+
+// Decide looks at the Services whose selector changes, and the bindings that lose a subject.
+func Decide(w *model.World, items model.Items, stale []*prune.Stale) Result {
+	result := Result{Edited: map[*model.Item]*manifest.Entry{}, Changes: map[string]ledger.Change{}}
+	old := &oldVersions{reader: model.Reader{Facts: w.Facts}, items: items, stale: stale}
+	for _, it := range items.All {
+		var d decision
+		switch {
+		case it.Live == nil:
+			continue
+		case it.Kind == object.Service && !it.Managed && len(w.Ledger.Changes) > 0:
+			d.routes = w.Ledger.ChangeOf(it.Entry).Routes
+		case it.Kind == object.Service && it.Managed:
+			d = decideSelector(w, it, old)
+		case len(it.Live.Subjects) > 0 && it.Managed:
+			d = decideSubjects(it, old)
+		}
+		if d.edit == nil && len(d.routes) == 0 {
+			continue
+		}
+		change := w.Ledger.ChangeOf(it.Entry)
+		change.Routes = d.routes
+		if d.edit != nil && !change.Approved {
+			change.Hold, result.Edited[it] = report.HoldTraffic, it.Edited(d.edit)
+			result.Holds = append(result.Holds, model.Hold{Item: it, Kind: report.HoldTraffic, Reason: d.reason, Unhealthy: it.Kind == object.Service})
+		}
+		result.Changes[it.ID()] = change
+	}
+	result.Needs = old.reader.Needs
+	return result
+}
+
+// oldVersions finds the pods of the versions that the set is replacing.
+type oldVersions struct {
+	reader model.Reader
+	items  model.Items
+	stale  []*prune.Stale
+	known  map[string][]oldPod
+}
+
+// oldPod is a pod, or a workload that stands in for its pods.
+type oldPod struct {
+	*object.Object
+	of object.Key
+}
+
+// in returns the pods of replaced workloads, and those that an update in place has yet to replace.
+func (o *oldVersions) in(namespace string) []oldPod {
+	if pods, found := o.known[namespace]; found {
+		return pods
+	}
+	var pods []oldPod
+	add := func(workload *object.Object, isOld func(*object.Object) bool) {
+		// After a failed list, the template stands in.
+		running, _ := o.reader.Running(workload)
+		for _, pod := range running {
+			if isOld(pod) {
+				pods = append(pods, oldPod{pod, workload.Key})
+			}
+		}
+	}
+	for _, s := range o.stale {
+		if s.Namespace == namespace && s.Replaced() {
+			add(s.Object, func(*object.Object) bool { return true })
+		}
+	}
+	for _, it := range o.items.All {
+		if it.Namespace != namespace || !object.IsWorkload(it.Kind) || !it.Managed {
+			continue
+		}
+		differs := func(pod *object.Object) bool {
+			return pod.Workload.ServiceAccount != it.Workload.ServiceAccount || len(it.Workload.PodLabels) > 0 && !object.Selector(it.Workload.PodLabels).Selects(pod)
+		}
+		if !it.Live.Health.RolledOut || differs(it.Live) || !maps.Equal(it.Live.Workload.PodLabels, it.Workload.PodLabels) {
+			add(it.Live, differs)
+		}
+	}
+	if o.known == nil {
+		o.known = map[string][]oldPod{}
+	}
+	o.known[namespace] = pods
+	return pods
+}
+
+// applied returns what the last installer asked for, or the live object if that is not known.
+func applied(live *object.Object) tree.Map {
+	current := live.Tree()
+	if last := object.LastApplied(current); last != nil {
+		return last
+	}
+	return current
+}

@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/plan/prune"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// twin is an old version that will go on running beside the new one.
+type twin struct {
+	old   *object.Object
+	newer *model.Item
+	// why says what keeps it, and verdict is set if it is stale.
+	why     string
+	verdict *prune.Verdict
+}
+
+// findTwins looks at the workloads that are replaced and not pruned, and at those that a replaces
+// annotation names and the set does not own.
+func findTwins(w *model.World, items model.Items, verdicts []prune.Verdict) ([]twin, []model.Need) {
+	var twins []twin
+	stale := sets.New[object.Key]()
+	for i, v := range verdicts {
+		stale.Insert(v.Key)
+		if !runs(v.Object) || v.Undecided() || v.Candidate && w.Prune {
+			continue
+		}
+		if newer := newerVersion(v.Stale); newer != nil {
+			twins = append(twins, twin{old: v.Object, newer: newer, why: cmp.Or(v.First().Reason, prune.Disabled), verdict: &verdicts[i]})
+		}
+	}
+	reader := model.Reader{Facts: w.Facts}
+	for _, it := range items.All {
+		if it.Live == nil || it.Annotations[object.ReplacesAnnotation] == "" || w.Released(it.From.Addon) {
+			continue
+		}
+		for _, key := range replacedWorkloads(it) {
+			old := w.Live[key]
+			if old == nil {
+				answer := reader.Ask(model.Need{Topic: model.Objects, Selection: model.Selection{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}, Optional: true})
+				// The set's own lists know better whether one of its objects is gone.
+				if len(answer.Objects) > 0 && answer.Objects[0].Set() != w.Set {
+					old = answer.Objects[0]
+				}
+			}
+			if old == nil || !runs(old) || stale.Has(key) || key == it.Key {
+				continue
+			}
+			why := "the set does not own it"
+			if entry := w.Desired.ByKey[key]; entry != nil {
+				why = entry.From.File + " still names it"
+			}
+			twins = append(twins, twin{old: old, newer: it, why: why})
+		}
+	}
+	return twins, reader.Needs
+}
+
+func runs(o *object.Object) bool {
+	return object.IsWorkload(o.Kind) && !o.Deleting && !o.Health.Finished && (o.Health.Wanted > 0 || o.Kind == object.CronJob)
+}
+
+// newerVersion also knows a replacement from before the ledger recorded such things, by its age.
+func newerVersion(s *prune.Stale) *model.Item {
+	for _, it := range s.Replacements {
+		if it.Live != nil {
+			return it
+		}
+	}
+	for _, it := range s.Successors {
+		if it.Live != nil && it.Kind == s.Kind && (slices.Contains(s.Heirs, it) || it.Live.Created.Sub(s.Created) > time.Minute) {
+			return it
+		}
+	}
+	return nil
+}
+
+func replacedWorkloads(it *model.Item) []object.Key {
+	var keys []object.Key
+	for _, name := range it.Replaces() {
+		for _, kind := range object.WorkloadKinds {
+			if key := (object.Key{Kind: kind, Namespace: name.Namespace, Name: name.Name}); key.Namespace != "" && key.AsName() == name {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+// warning takes the command that lifts a stale twin's hold, or "".
+func (t twin) warning(w *model.World, wayOut string) report.Problem {
+	switch {
+	case wayOut != "":
+	case t.verdict != nil && t.verdict.First().Cause == report.CausePaused && !t.old.Paused():
+		wayOut = addonCommand(w, "resume", pausedAs(w, t.verdict.Addon), "")
+	case w.Desired.ByKey[t.old.Key] != nil:
+		wayOut = "remove its manifest"
+	default:
+		wayOut = kubectlDelete(t.old.Key)
+	}
+	return report.Problem{
+		Addon: t.newer.From.Addon, Object: t.old.Ref(),
+		Message: fmt.Sprintf("two versions are running: %s replaces it (%s). To end that: %s", t.newer.Key, t.why, wayOut),
+	}
+}
+
+// pausedAs returns the name under which an addon is paused, or "" for the whole set.
+func pausedAs(w *model.World, addon string) string {
+	for _, name := range []string{addon, w.FormerNames[addon]} {
+		if _, paused := w.Ledger.Pauses[name]; paused {
+			return name
+		}
+	}
+	return ""
+}
