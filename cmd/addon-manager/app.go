@@ -64,14 +64,18 @@ func offer(command *cobra.Command, flag string, values ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
+var logLevels = map[string]slog.Level{
+	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError,
+}
+
 func (a *app) start(*cobra.Command, []string) error {
 	for flag, value := range map[string]string{"--output": a.output, "--log-format": a.logFormat} {
 		if value != "text" && value != "json" {
 			return fmt.Errorf("%s must be text or json, not %q", flag, value)
 		}
 	}
-	var level slog.Level
-	if level.UnmarshalText([]byte(a.logLevel)) != nil {
+	level, known := logLevels[strings.ToLower(a.logLevel)]
+	if !known {
 		return fmt.Errorf("--log-level must be debug, info, warn or error, not %q", a.logLevel)
 	}
 	if err := store.CheckSetName(a.set); err != nil {

@@ -61,7 +61,7 @@ func NewLoader(config Config) *Loader {
 
 // Watch calls changed, which must not block, whenever a file that was read from disk may have
 // changed. An FS gives no events.
-func (l *Loader) Watch(changed func(), log *slog.Logger) {
+func (l *Loader) Watch(changed func(path string), log *slog.Logger) {
 	roots := l.config.source().WatchRoots()
 	if l.config.AdmissionControls != "" {
 		roots = append(roots, source.OnDisk(l.config.AdmissionControls).WatchRoots()...)

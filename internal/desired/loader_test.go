@@ -176,7 +176,7 @@ func TestRereadSeesAnEditThatKeepsSizeAndTime(t *testing.T) {
 // watch reads once, and returns a function that reads at each event until the result holds a text.
 func watch(t *testing.T, config Config) (await func(text string)) {
 	l, changed := NewLoader(config), make(chan struct{}, 1)
-	l.Watch(func() {
+	l.Watch(func(string) {
 		select {
 		case changed <- struct{}{}:
 		default:

@@ -58,7 +58,7 @@ func (d *Daemon) lead(ctx context.Context, mayWrite func(context.Context) error)
 	d.journal.Leading()
 
 	resyncAt := d.Clock.Now().Add(d.Resync)
-	for retries := passRetries(); ; {
+	for retries := passRetries(); ctx.Err() == nil; {
 		planned, err := d.measuredPass(ctx, e)
 		switch {
 		case ctx.Err() != nil:
@@ -81,6 +81,7 @@ func (d *Daemon) lead(ctx context.Context, mayWrite func(context.Context) error)
 			resyncAt = d.Clock.Now().Add(d.Resync)
 		}
 	}
+	return context.Cause(ctx)
 }
 
 func (d *Daemon) measuredPass(ctx context.Context, e *engine) (*plan.Plan, error) {

@@ -41,7 +41,7 @@ func (e *engine) logOutcome(ctx context.Context, planned *plan.Plan, err error, 
 	}
 	for _, addon := range planned.Report.Addons {
 		if addon.State != report.Healthy {
-			e.Log.Debug("addon", "object", addon.Name, "reason", cmp.Or(addon.Message, string(addon.State)), "state", string(addon.State))
+			e.Log.Debug("not healthy", "reason", cmp.Or(addon.Message, string(addon.State)), "addon", addon.Name, "state", string(addon.State))
 		}
 	}
 	for _, stale := range planned.Report.Stale {

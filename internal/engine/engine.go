@@ -25,7 +25,7 @@ import (
 
 // Files is the directory. *desired.Loader documents the methods.
 type Files interface {
-	Watch(changed func(), log *slog.Logger)
+	Watch(changed func(path string), log *slog.Logger)
 	Read()
 	Desired(served *catalog.Catalog) *manifest.Desired
 	UseNamespace(namespace string)
@@ -122,7 +122,7 @@ func newEngine(config Config, watch bool) *engine {
 	e := &engine{Config: config, files: config.OpenFiles(), watch: watch, triggers: newTriggers(), history: backoff.History{}, diffs: &diff.Cache{}}
 	e.cluster = config.OpenCluster(func(key object.Key) { e.triggers.add(describeChange(key)) })
 	if watch {
-		e.files.Watch(func() { e.triggers.add("a file changed") }, config.Log)
+		e.files.Watch(func(path string) { e.triggers.add(path + " may have changed") }, config.Log)
 	}
 	e.triggers.add("start")
 	return e

@@ -41,7 +41,7 @@ func TestPruneRules(t *testing.T) {
 	}
 	unmark := func(w *world) { set(nil, "annotations")(w); set(nil, "labels", object.SetLabel)(w) }
 	successor := func(s spec) func(*world) {
-		return func(w *world) { w.specs = append(w.specs, s); w.pass(); w.settleAll() }
+		return func(w *world) { w.specs = append(w.specs, s); w.pass(); w.settleAll(); w.pass() }
 	}
 	orphans := func(count int) func(*world) {
 		return func(w *world) {

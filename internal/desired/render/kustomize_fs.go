@@ -99,6 +99,10 @@ func (g *guardedFS) inspect(location string, data []byte) error {
 	if source.IsManifestName(location) && len(bytes.TrimSpace(text)) == 0 {
 		return errors.New("the file is blank")
 	}
+	// kustomize looks for the markers in the bytes, and drops without a word the documents that it misses.
+	if marker := []byte("\n---"); source.IsManifestName(location) && bytes.Count(text, marker) > bytes.Count(data, marker) {
+		return errors.New("kustomize would not find all of its documents: save the file as UTF-8, with no byte-order mark and with LF or CRLF line ends")
+	}
 	for document, invalid := range manifest.YAMLDocuments(text) {
 		switch {
 		case invalid != nil && (isKustomization || invalid.OverLimit || contains(text, "builtin")):

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/desired/source"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
@@ -105,6 +107,21 @@ func TestKustomizationStaysInsideItsFS(t *testing.T) {
 		manifests, problems := describe(source.InFS(os.DirFS(dir), ""))
 		if manifests != "" || !strings.HasPrefix(problems, "a/kustomization.yaml: kustomize: ") || !strings.Contains(problems, "it leads outside the file system") {
 			t.Errorf("%s: got %s%s", resource, manifests, problems)
+		}
+	}
+}
+
+func TestNoDocumentIsLostInAKustomization(t *testing.T) {
+	first := strings.Replace(configMap, "name: b", "name: a", 1)
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(first + "---\n" + configMap)
+	for reason, text := range map[string]string{
+		"UTF-16":                  wide,
+		"carriage returns":        strings.ReplaceAll(first+"---\n"+configMap, "\n", "\r"),
+		"joined files with marks": first + "\uFEFF---\n" + configMap,
+	} {
+		got, problems := describe(sources(t, map[string]string{"a/kustomization.yaml": "resources: [all.yaml]", "a/all.yaml": text})[0])
+		if got != "" || !strings.Contains(problems, "all.yaml") || !strings.Contains(problems, "UTF-8") {
+			t.Errorf("%s: got %s%s", reason, got, problems)
 		}
 	}
 }

@@ -27,7 +27,7 @@ const (
 // Watcher calls back after a burst of file events.
 type Watcher struct {
 	roots   []string
-	changed func()
+	changed func(path string)
 	log     *slog.Logger
 	// events is nil when the kernel refused it.
 	events *fsnotify.Watcher
@@ -43,8 +43,8 @@ type Watcher struct {
 	polling bool
 }
 
-// NewWatcher starts watching nothing. changed must not block.
-func NewWatcher(roots []string, changed func(), log *slog.Logger) *Watcher {
+// NewWatcher starts watching nothing. changed gets the first path of a burst, and must not block.
+func NewWatcher(roots []string, changed func(path string), log *slog.Logger) *Watcher {
 	w := &Watcher{roots: roots, changed: changed, log: log, stop: make(chan struct{}), watched: map[string]fs.FileInfo{}}
 	var err error
 	if w.events, err = fsnotify.NewWatcher(); err != nil {
@@ -159,23 +159,26 @@ func (w *Watcher) concerns(event fsnotify.Event) bool {
 func (w *Watcher) debounce(events <-chan fsnotify.Event, failures <-chan error) {
 	var due <-chan time.Time
 	var first time.Time
+	var path string
 	for {
+		name := w.roots[0]
 		select {
 		case <-w.stop:
 			return
 		case <-due:
 			due = nil
-			w.changed()
+			w.changed(path)
 			continue
 		case event := <-events:
 			if !w.concerns(event) {
 				continue
 			}
+			name = event.Name
 		case <-failures:
 			// The queue overflowed and events were lost. Each pass looks at every file, so one is enough.
 		}
 		if due == nil {
-			first = time.Now()
+			first, path = time.Now(), name
 		}
 		due = time.After(min(quiet, maxDelay-time.Since(first)))
 	}
@@ -193,7 +196,7 @@ func (w *Watcher) startPolling(cause error) {
 			case <-w.stop:
 				return
 			case <-ticks:
-				w.changed()
+				w.changed(w.roots[0])
 			}
 		}
 	})

@@ -1,0 +1,156 @@
+package plan_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/desired"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/pkg/report"
+)
+
+// in returns a Deployment in a given file.
+func in(addon, name string) spec {
+	return spec{Kind: "Deployment", Name: name, Addon: addon, Mode: "Reconcile"}
+}
+
+func (s spec) broken() spec { s.Broken = true; return s }
+
+func (s spec) replacing(name string) spec { s.Replaces = name; return s }
+
+func numbered(addon, prefix string, count int) (specs []spec) {
+	for i := range count {
+		specs = append(specs, in(addon, fmt.Sprint(prefix, i)))
+	}
+	return specs
+}
+
+// wait lets time pass, with a pass each quarter of a grace.
+func (w *world) wait(duration time.Duration) {
+	for end := w.now.Add(duration); w.now.Before(end); {
+		w.pass()
+		w.settleAll()
+		w.now = w.now.Add(grace / 4)
+	}
+}
+
+func (w *world) names() string {
+	var names []string
+	for id := range w.live {
+		names = append(names, strings.TrimPrefix(id, "Deployment/"))
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+func TestWhatIsLeftAfterAHistory(t *testing.T) {
+	type step struct {
+		files []spec
+		lasts time.Duration
+	}
+	const brief, long = grace / 2, 4 * grace
+	other, six := app("other"), numbered("folder", "a", 6)
+	for reason, c := range map[string]struct {
+		steps []step
+		want  string
+	}{
+		"a hold that lapses for a moment prunes nothing": {[]step{
+			{[]spec{other, in("dns", "v1")}, long}, {[]spec{other, in("dns", "v2").broken()}, long}, {[]spec{other}, brief},
+		}, "other v1 v2"},
+		"nor does a file that breaks in the grace": {[]step{
+			{[]spec{other, in("dns", "v1")}, long}, {[]spec{other}, brief}, {nil, brief}, {[]spec{other}, brief + grace/4},
+		}, "other v1"},
+		"a neighbour excuses nothing":        {[]step{{six, long}, {six[:1], long}}, "a0 a1 a2 a3 a4 a5"},
+		"nor does one that came long before": {[]step{{six[1:], long}, {six, long}, {six[:1], long}}, "a0 a1 a2 a3 a4 a5"},
+		"a newcomer excuses the one that it is most like, and no more": {[]step{
+			{six, long}, {[]spec{in("folder", "a3-new")}, long},
+		}, "a0 a1 a2 a3-new a4 a5"},
+		"a file that comes back excuses nothing": {[]step{{six, long}, {[]spec{other}, long}, {[]spec{other, six[0]}, long}}, "a0 a1 a2 a3 a4 a5 other"},
+		"a rename of them all is no loss":        {[]step{{six, long}, {numbered("folder", "b", 6), long}}, "b0 b1 b2 b3 b4 b5"},
+		"nor is its reversal":                    {[]step{{six, long}, {numbered("folder", "b", 6), brief}, {six, long}}, "a0 a1 a2 a3 a4 a5"},
+		"a chain holds its first version": {[]step{
+			{[]spec{in("a", "v1")}, long}, {[]spec{in("b", "v2").replacing("v1").broken()}, long}, {[]spec{in("c", "v3").replacing("v2").broken()}, long},
+		}, "v1 v2 v3"},
+		"and ends with one": {[]step{
+			{[]spec{in("a", "v1")}, long}, {[]spec{in("a", "v2").broken()}, long}, {[]spec{in("a", "v3").broken()}, long},
+			{[]spec{in("a", "v4").broken()}, long}, {[]spec{in("a", "v5").broken()}, long}, {[]spec{in("b", "v6").replacing("v5")}, long},
+		}, "v6"},
+		"through a version that was never created": {[]step{
+			{[]spec{in("a", "v1")}, long}, {[]spec{{Kind: "Deployment", Name: "v2", Addon: "b", Mode: "-", Replaces: "v1"}}, long},
+			{[]spec{in("c", "v3").replacing("v2").broken()}, long},
+		}, "v1 v3"},
+		"the successor's whole addon must work": {[]step{
+			{[]spec{in("a", "v1")}, long}, {[]spec{in("b", "v2").replacing("v1"), in("b", "helper").broken()}, long},
+		}, "helper v1 v2"},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			w := newWorld(filepath.Join(t.TempDir(), "addons"))
+			w.LimitPercent = 30
+			for _, s := range c.steps {
+				w.specs = s.files
+				w.wait(s.lasts)
+			}
+			if got := w.names(); got != c.want {
+				t.Errorf("got %s, want %s: %+v", got, c.want, w.plan().Report.Stale)
+			}
+		})
+	}
+}
+
+func TestRecordsOfTheFirstRelease(t *testing.T) {
+	for rule, want := range map[int]int{report.RuleGrace: pruned, report.RuleSuccessors: report.RuleGrace} {
+		w := newWorld(filepath.Join(t.TempDir(), "addons"))
+		w.install(app("old"))
+		w.install(in("old", "new"))
+		w.pass()
+		for uid, record := range w.ledger.Stale {
+			w.ledger.Stale[uid] = ledger.Stale{Since: w.now.Add(-grace), Object: record.Object, Rule: rule, Successors: record.Successors}
+		}
+		if got := fateOf(w.plan(), "old"); got != want {
+			t.Errorf("after rule %d: got %d, want %d", rule, got, want)
+		}
+	}
+}
+
+func TestFirstGraceIsNoFailure(t *testing.T) {
+	w := newWorld(filepath.Join(t.TempDir(), "addons"))
+	w.install(app("old"))
+	w.install(in("old", "new").broken())
+	for _, want := range []int{report.RuleGrace, report.RuleSuccessors} {
+		p := w.plan()
+		if fateOf(p, "old") != want || p.Held != (want == report.RuleSuccessors) || !p.Report.Stale[0].PruneAt.IsZero() {
+			t.Errorf("held: %t, with %+v", p.Held, p.Report.Stale)
+		}
+		w.now = p.RequeueAt
+	}
+}
+
+func TestDefaultNamespace(t *testing.T) {
+	files := fstest.MapFS{"a.yaml": {Data: []byte("{apiVersion: v1, kind: Secret, metadata: {name: a}}")}}
+	bind := func(namespace string) *manifest.Desired {
+		return desired.Load(desired.Config{FS: files, Namespace: namespace, Set: "a"}, served)
+	}
+	firstRelease := ledger.Ledger{Namespaces: []string{"elsewhere", "old"}, Addons: map[string]ledger.Addon{"a": {Digest: bind("old").Addons[0].Digest}}}
+	for _, c := range []struct {
+		keep   bool
+		stored ledger.Ledger
+		want   string
+	}{
+		{true, ledger.Ledger{}, "context"},
+		{true, ledger.Ledger{Namespace: "old"}, "old"},
+		{false, ledger.Ledger{Namespace: "old"}, "context"},
+		{true, firstRelease, "old"},
+	} {
+		if got := plan.DefaultNamespace(model.Settings{Namespace: "context", KeepNamespace: c.keep}, c.stored, bind); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
