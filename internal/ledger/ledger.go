@@ -98,8 +98,8 @@ type Stale struct {
 type Arrival struct {
 	// At is in Unix milliseconds. Manifests that came together have the same.
 	At int64 `json:"at"`
-	// Taken is true once it has replaced something.
-	Taken bool `json:"taken,omitempty"`
+	// Replaced is the UID of the first object that it came in place of.
+	Replaced string `json:"replaced,omitempty"`
 }
 
 // Change is a change of one object that may cut off what the old version served.

@@ -66,6 +66,10 @@ func (p Printer) staleGroups(stale []report.Stale, now time.Time) {
 	for _, g := range slices.SortedFunc(maps.Keys(members), func(a, b group) int {
 		return cmp.Or(strings.Compare(a.addon, b.addon), strings.Compare(a.reason, b.reason), strings.Compare(a.command, b.command))
 	}) {
+		if len(members[g]) == 1 {
+			p.staleLines(members[g], now)
+			continue
+		}
 		p.Line("stale", cmp.Or(g.addon, "(no addon)")+": "+g.reason)
 		for _, s := range members[g] {
 			p.Line("", "  "+s.Object.String())

@@ -17,7 +17,7 @@ const (
 	// oneInstall is how far apart two objects may be created, and still have come together.
 	oneInstall = time.Minute
 	// maxArrivalBytes keeps the ledger within a ConfigMap's size. Beyond it, creation times must do.
-	maxArrivalBytes = 128 << 10
+	maxArrivalBytes = 192 << 10
 )
 
 // arrivals tells which manifests are newer than which objects. Creation times alone cannot:
@@ -59,7 +59,10 @@ func noteArrivals(w *model.World, items model.Items, stale []*Stale) arrivals {
 	return came
 }
 
-func arrivalSize(id string) int { return len(id) + len(`"":{"at":1800000000000,"taken":true},`) }
+func arrivalSize(id string) int {
+	const uidLength = 36
+	return len(id) + uidLength + len(`"":{"at":1800000000000,"replaced":""},`)
+}
 
 // keptArrivals drops the old ones only when an addon changes, so that a set at rest writes nothing.
 func keptArrivals(w *model.World, stale []*Stale) map[string]ledger.Arrival {
@@ -88,7 +91,7 @@ func keptArrivals(w *model.World, stale []*Stale) map[string]ledger.Arrival {
 // after returns when a manifest arrived, if it is newer than the stale object and has replaced nothing yet.
 func (a arrivals) after(it *model.Item, s *Stale) (at time.Time, newer bool) {
 	if arrival, noted := a.byID[it.ID()]; noted {
-		return time.UnixMilli(arrival.At), !arrival.Taken && arrival.At > a.byID[s.ID()].At
+		return time.UnixMilli(arrival.At), arrival.Replaced == "" && arrival.At > a.byID[s.ID()].At
 	}
 	if it.Live == nil {
 		return time.Time{}, false
@@ -97,11 +100,11 @@ func (a arrivals) after(it *model.Item, s *Stale) (at time.Time, newer bool) {
 }
 
 // take records that a manifest has replaced something, so that it excuses nothing else.
-func (a arrivals) take(it *model.Item) {
+func (a arrivals) take(it *model.Item, line *lineage) {
 	arrival, noted := a.byID[it.ID()]
 	if !noted && it.Live != nil {
 		arrival.At = it.Live.Created.UnixMilli()
 	}
-	arrival.Taken = true
+	arrival.Replaced = cmp.Or(arrival.Replaced, line.versions[0].UID)
 	a.byID[it.ID()] = arrival
 }

@@ -19,7 +19,7 @@ type lineage struct {
 
 // findLineages follows the replaces annotations and the ledger's record of earlier replacements.
 // A version in between may be gone, or may never have been created.
-func findLineages(x index, stale []*Stale) []*lineage {
+func findLineages(x index, stale []*Stale, came arrivals) []*lineage {
 	parent := map[object.Name]object.Name{}
 	root := func(name object.Name) object.Name {
 		for next, found := parent[name]; found; next, found = parent[name] {
@@ -36,9 +36,16 @@ func findLineages(x index, stale []*Stale) []*lineage {
 	for _, s := range stale {
 		isStale.Insert(s.AsName())
 	}
+	// An object loses its entry in the ledger while it is not stale, and its replacement does not.
+	cameFor := map[string][]*model.Item{}
+	for id, arrival := range came.byID {
+		if key, _ := object.ParseID(id); x.byKey[key] != nil {
+			cameFor[arrival.Replaced] = append(cameFor[arrival.Replaced], x.byKey[key])
+		}
+	}
 	direct := make([][]*model.Item, len(stale))
 	for i, s := range stale {
-		direct[i] = slices.Clone(x.replacing[s.AsName()])
+		direct[i] = slices.Concat(x.replacing[s.AsName()], cameFor[s.UID])
 		for _, name := range s.Replaces() {
 			if isStale.Has(name) {
 				join(name, s.AsName())

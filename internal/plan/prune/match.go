@@ -21,7 +21,7 @@ func match(w *model.World, x index, lines []*lineage, came arrivals) {
 		if len(o.line.replacements) == 0 && !taken.Has(o.item) {
 			o.line.replacements = []*model.Item{o.item}
 			taken.Insert(o.item)
-			came.take(o.item)
+			came.take(o.item, o.line)
 		}
 	}
 }

@@ -100,10 +100,10 @@ func findSuccessors(w *model.World, items model.Items, stale []*Stale, came arri
 	for _, s := range stale {
 		s.Successors = x.tiedTo(s.Object)
 	}
-	lines := findLineages(x, stale)
+	lines := findLineages(x, stale, came)
 	for _, line := range lines {
 		for _, it := range line.replacements {
-			came.take(it)
+			came.take(it, line)
 		}
 	}
 	match(w, x, lines, came)
