@@ -111,8 +111,12 @@ func (c *fakeCluster) Facts(context.Context) model.Facts {
 }
 
 func (c *fakeCluster) Refresh(context.Context, []*model.Action) error { return c.call("refresh") }
-func (c *fakeCluster) OpenLedger(context.Context, bool) (bool, error) { return false, nil }
 func (c *fakeCluster) CheckNoDaemon(context.Context) error            { return c.call("may write") }
+
+func (c *fakeCluster) OpenLedger(context.Context, bool) (bool, error) {
+	c.ledger.Unwritable = nil
+	return false, nil
+}
 
 func (c *fakeCluster) ReloadLedger(context.Context) (bool, error) {
 	before := c.ledger.Encoded
@@ -126,8 +130,9 @@ func (c *fakeCluster) store(l ledger.Ledger) {
 
 func (c *fakeCluster) SaveLedger(_ context.Context, next ledger.Ledger) (bool, error) {
 	before := c.ledger.Encoded
-	if err := c.call("save ledger"); err != nil || c.ledger.Encoded != before {
-		return false, err
+	c.ledger.Unwritable = c.call("save ledger")
+	if c.ledger.Unwritable != nil || c.ledger.Encoded != before {
+		return false, nil
 	}
 	c.store(next)
 	return true, nil

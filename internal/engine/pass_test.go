@@ -81,7 +81,7 @@ func TestEveryDeletionIsConfirmed(t *testing.T) {
 }
 
 func TestFailureBeforeARoundStopsIt(t *testing.T) {
-	for _, failing := range []string{"may write", "refresh", "reload ledger", "save ledger"} {
+	for _, failing := range []string{"may write", "refresh", "reload ledger"} {
 		f := newFixture(t)
 		e := f.install(deployment("new"), deployment("old"))
 		f.write(deployment("new"))
@@ -90,6 +90,27 @@ func TestFailureBeforeARoundStopsIt(t *testing.T) {
 		if _, err := e.runPass(t.Context()); !errors.Is(err, fault) || f.count("prune old") > 0 {
 			t.Errorf("when %q fails: got %v after %q", failing, err, f.cluster.calls)
 		}
+	}
+}
+
+func TestLedgerThatCannotBeWrittenStopsOnlyDeletions(t *testing.T) {
+	f := newFixture(t)
+	f.Settings.Grace = time.Minute
+	e := f.install(deployment("old"))
+	f.write(deployment("new"))
+	f.pass(e)
+
+	f.cluster.on["save ledger"] = func() error { return errors.New("500") }
+	f.clock.Step(time.Hour)
+	f.write(deployment("new"), core("ConfigMap", "fix"))
+	if planned := f.pass(e); f.count("create fix") != 1 || len(planned.Report.Failures) != 1 || planned.RequeueAt.IsZero() {
+		t.Errorf("the failures are %v after %q", planned.Report.Failures, f.cluster.calls)
+	}
+
+	// The stored ledger does not know that the grace was broken.
+	clear(f.cluster.on)
+	if stale := f.pass(e).Report.Stale; len(stale) != 1 || !stale[0].PruneAt.Equal(f.clock.Now().Add(time.Minute)) {
+		t.Errorf("the stale objects are %v after %q", stale, f.cluster.calls)
 	}
 }
 

@@ -114,7 +114,7 @@ func podNeeds(w *model.World, items model.Items, anyStale bool) []model.Need {
 		}
 		needs = append(needs, model.PodsOf(live))
 		if w.Explain && !h.Healthy {
-			needs = append(needs, model.Need{Topic: model.Events, Of: live})
+			needs = append(needs, model.Need{Topic: model.Events, Of: live, Optional: true})
 		}
 	}
 	return needs

@@ -103,7 +103,6 @@ func Make(in Input) *Plan {
 }
 
 func distinct(needs []model.Need) []model.Need {
-	// Of two that are the same, the one that is not optional stays.
 	slices.SortStableFunc(needs, model.Need.Compare)
 	seen := sets.New[model.NeedID]()
 	return slices.DeleteFunc(needs, func(need model.Need) bool {

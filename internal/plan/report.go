@@ -123,24 +123,25 @@ func (o outcome) addInputProblems(d *draft) {
 
 // addFailedReads warns once for each topic and error, however many objects it concerns.
 func (o outcome) addFailedReads(d *draft) {
+	refusal := o.w.Facts.PodsRefusal
+	if refusal != nil {
+		d.warn(report.Problem{Message: fmt.Sprintf("cannot list pods, so workloads are judged by their templates, and handovers wait: %v", refusal)})
+	}
 	said := sets.New[string]()
 	for _, need := range o.needs {
 		answer := o.w.Facts.Answer(need)
-		if answer.Err == nil || errors.Is(answer.Err, model.ErrNotRead) || answer.Forbidden && need.Optional {
+		saidAbove := refusal != nil && (need.Topic == model.Pods || need.Selection.Kind == object.Pod)
+		if answer.Err == nil || errors.Is(answer.Err, model.ErrNotRead) || answer.Forbidden && (need.Optional || saidAbove) {
 			continue
 		}
 		problem := report.Problem{Message: fmt.Sprintf("cannot list %s: %v", need.Selection.Kind, answer.Err)}
 		if need.Of != nil {
 			problem = report.Problem{Addon: need.Of.Addon(), Object: need.Of.Ref(), Message: fmt.Sprintf("cannot list its %s: %v", need.Topic, answer.Err)}
 		}
-		once := problem.Message
-		if answer.Forbidden && (need.Topic == model.Pods || need.Selection.Kind == object.Pod) {
-			once, problem = "pods", report.Problem{Message: fmt.Sprintf("cannot list pods, so workloads are judged by their templates: %v", answer.Err)}
-		}
-		if said.Has(once) {
+		if said.Has(problem.Message) {
 			continue
 		}
-		said.Insert(once)
+		said.Insert(problem.Message)
 		d.warn(problem)
 		if answer.Transient {
 			d.wait(report.Wait{Addon: problem.Addon, Object: problem.Object, For: problem.Message})

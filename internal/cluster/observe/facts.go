@@ -35,6 +35,7 @@ type Facts struct {
 	readContents ContentsReader
 	watched      map[model.NeedID]watch
 	contents     map[model.NeedID]*listing
+	podsRefusal  error
 }
 
 // watch is the selections that keep one answer current.
@@ -61,7 +62,7 @@ func NewFacts(client cache.Client, readContents ContentsReader, now clock.Passiv
 // Reset forgets every answer.
 func (f *Facts) Reset() {
 	f.Pods.Reset()
-	f.watched = nil
+	f.watched, f.podsRefusal = nil, nil
 	f.ForgetContents()
 }
 
@@ -145,6 +146,9 @@ func (f *Facts) Known(ctx context.Context) model.Facts {
 	for id, w := range f.watched {
 		var err error
 		for _, q := range w.queries {
+			if q.Resource == catalog.Pods && f.podsRefusal == nil && apierrors.IsForbidden(failed[q]) {
+				f.podsRefusal = failed[q]
+			}
 			// Minimal RBAC has no right to nodes. Every node then counts as alive, which is the safe side.
 			if q.Resource != catalog.Nodes || !apierrors.IsForbidden(failed[q]) {
 				err = cmp.Or(err, failed[q])
@@ -156,6 +160,7 @@ func (f *Facts) Known(ctx context.Context) model.Facts {
 		}
 		known.Answers[id] = answer
 	}
+	known.PodsRefusal = f.podsRefusal
 	for id, l := range f.contents {
 		if !f.expired(l) {
 			known.Answers[id] = l.Answer

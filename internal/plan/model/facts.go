@@ -68,15 +68,9 @@ func (n Need) ID() NeedID {
 	return NeedID{topic: n.Topic, uid: n.Of.UID}
 }
 
-// Compare orders needs, those that are optional last.
+// Compare orders needs by their subject.
 func (n Need) Compare(other Need) int {
-	rank := func(need Need) int {
-		if need.Optional {
-			return 1
-		}
-		return 0
-	}
-	return cmp.Or(rank(n)-rank(other), n.Subject().Compare(other.Subject()), strings.Compare(string(n.Topic), string(other.Topic)))
+	return cmp.Or(n.Subject().Compare(other.Subject()), strings.Compare(string(n.Topic), string(other.Topic)))
 }
 
 // Subject is the object that the need is about. A selection's may have no name.
@@ -118,6 +112,9 @@ func (a Answer) Lacking() error {
 type Facts struct {
 	Answers map[NeedID]Answer
 	Pods    health.PodIndex
+	// PodsRefusal is the first forbidden list of pods since the last resync. It outlasts its need, so
+	// that it is reported once and not with each upgrade.
+	PodsRefusal error
 	// Offline answers every other need as if the list were forbidden.
 	Offline bool
 }

@@ -22,18 +22,27 @@ const (
 
 // arrivals tells which manifests are newer than which objects. Creation times alone cannot:
 // they are in whole seconds, and one install takes many.
-type arrivals struct{ byID map[string]ledger.Arrival }
+type arrivals map[object.Key]ledger.Arrival
+
+// byID returns them as the ledger has them.
+func (a arrivals) byID() map[string]ledger.Arrival {
+	stored := make(map[string]ledger.Arrival, len(a))
+	for key, arrival := range a {
+		stored[key.ID()] = arrival
+	}
+	return stored
+}
 
 // noteArrivals dates the manifests that are new in this plan, and those that have come back in
 // the place of their own replacement.
 func noteArrivals(w *model.World, items model.Items, stale []*Stale) arrivals {
-	came := arrivals{keptArrivals(w, stale)}
+	came := keptArrivals(w, stale)
 	if len(w.Ledger.Addons) == 0 && len(stale) == 0 {
 		return came
 	}
 	now, size := w.Now.UnixMilli(), 0
-	for id, arrival := range came.byID {
-		now, size = max(now, arrival.At+1), size+arrivalSize(id)
+	for key, arrival := range came {
+		now, size = max(now, arrival.At+1), size+arrivalSize(key)
 	}
 	var fresh []*model.Item
 	for _, addon := range items.Addons {
@@ -44,29 +53,29 @@ func noteArrivals(w *model.World, items model.Items, stale []*Stale) arrivals {
 		for _, it := range addon.Items {
 			if it.Live != nil && len(w.Ledger.Stale[it.Live.UID].ReplacedBy) > 0 {
 				fresh = append(fresh, it)
-			} else if it.Live == nil && changed && w.Unread[it.Key] == nil && came.byID[it.ID()].At == 0 {
+			} else if it.Live == nil && changed && w.Unread[it.Key] == nil && came[it.Key].At == 0 {
 				fresh = append(fresh, it)
 			}
 		}
 	}
 	slices.SortStableFunc(fresh, func(a, b *model.Item) int { return cmp.Compare(object.StageOf(b.Kind), object.StageOf(a.Kind)) })
 	for _, it := range fresh {
-		size += arrivalSize(it.ID())
+		size += arrivalSize(it.Key)
 		if size <= maxArrivalBytes {
-			came.byID[it.ID()] = ledger.Arrival{At: now}
+			came[it.Key] = ledger.Arrival{At: now}
 		}
 	}
 	return came
 }
 
-func arrivalSize(id string) int {
+func arrivalSize(key object.Key) int {
 	const uidLength = 36
-	return len(id) + uidLength + len(`"":{"at":1800000000000,"replaced":""},`)
+	return len(key.ID()) + uidLength + len(`"":{"at":1800000000000,"replaced":""},`)
 }
 
 // keptArrivals drops the old ones only when an addon changes, so that a set at rest writes nothing.
-func keptArrivals(w *model.World, stale []*Stale) map[string]ledger.Arrival {
-	kept := make(map[string]ledger.Arrival, len(w.Ledger.Arrivals))
+func keptArrivals(w *model.World, stale []*Stale) arrivals {
+	kept := make(arrivals, len(w.Ledger.Arrivals))
 	if len(w.Ledger.Arrivals) == 0 {
 		return kept
 	}
@@ -82,29 +91,37 @@ func keptArrivals(w *model.World, stale []*Stale) map[string]ledger.Arrival {
 		key, _ := object.ParseID(id)
 		exists := partial || w.Desired.ByKey[key] != nil || w.Live[key] != nil
 		if exists && !time.UnixMilli(arrival.At).Before(oldest.Add(-arrivalMemory)) {
-			kept[id] = arrival
+			kept[key] = arrival
 		}
 	}
 	return kept
 }
 
-// after returns when a manifest arrived, if it is newer than the stale object and has replaced nothing yet.
-func (a arrivals) after(it *model.Item, s *Stale) (at time.Time, newer bool) {
-	if arrival, noted := a.byID[it.ID()]; noted {
-		return time.UnixMilli(arrival.At), arrival.Replaced == "" && arrival.At > a.byID[s.ID()].At
+// at returns when a manifest arrived, as far as is known.
+func (a arrivals) at(it *model.Item) time.Time {
+	if arrival, noted := a[it.Key]; noted {
+		return time.UnixMilli(arrival.At)
 	}
 	if it.Live == nil {
-		return time.Time{}, false
+		return time.Time{}
 	}
-	return it.Live.Created, it.Live.Created.Sub(s.Created) > oneInstall
+	return it.Live.Created
+}
+
+// newer reports whether a manifest came after a stale object, and has replaced nothing yet.
+func (a arrivals) newer(it *model.Item, s *Stale) bool {
+	if arrival, noted := a[it.Key]; noted {
+		return arrival.Replaced == "" && arrival.At > a[s.Key].At
+	}
+	return it.Live != nil && it.Live.Created.Sub(s.Created) > oneInstall
 }
 
 // take records that a manifest has replaced something, so that it excuses nothing else.
 func (a arrivals) take(it *model.Item, line *lineage) {
-	arrival, noted := a.byID[it.ID()]
+	arrival, noted := a[it.Key]
 	if !noted && it.Live != nil {
 		arrival.At = it.Live.Created.UnixMilli()
 	}
 	arrival.Replaced = cmp.Or(arrival.Replaced, line.versions[0].UID)
-	a.byID[it.ID()] = arrival
+	a[it.Key] = arrival
 }

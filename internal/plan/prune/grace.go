@@ -47,9 +47,7 @@ func graceStart(in *input, v Verdict) time.Time {
 		if heir.Live == nil || heir.Live.Workload == nil || heir.Live.Workload.Selector == "" || heir.Live.Health.Ready == 0 {
 			continue
 		}
-		need := model.PodsOf(heir.Live)
-		need.Optional = true
-		if in.reader.Ask(need).Err != nil {
+		if in.reader.Ask(model.PodsOf(heir.Live)).Err != nil {
 			continue
 		}
 		var readySince time.Time

@@ -38,8 +38,8 @@ func findLineages(x index, stale []*Stale, came arrivals) []*lineage {
 	}
 	// An object loses its entry in the ledger while it is not stale, and its replacement does not.
 	cameFor := map[string][]*model.Item{}
-	for id, arrival := range came.byID {
-		if key, _ := object.ParseID(id); x.byKey[key] != nil {
+	for key, arrival := range came {
+		if x.byKey[key] != nil {
 			cameFor[arrival.Replaced] = append(cameFor[arrival.Replaced], x.byKey[key])
 		}
 	}
@@ -80,7 +80,7 @@ func (line *lineage) share(w *model.World, came arrivals) {
 	// What was there before the replacement came is only a neighbour.
 	var earliest time.Time
 	for _, it := range line.replacements {
-		earliest = model.Earliest(earliest, time.UnixMilli(came.byID[it.ID()].At))
+		earliest = model.Earliest(earliest, came.at(it))
 	}
 	for _, s := range line.versions {
 		successors = append(successors, s.Successors...)
@@ -88,7 +88,7 @@ func (line *lineage) share(w *model.World, came arrivals) {
 			continue
 		}
 		for _, it := range s.Successors {
-			if at, newer := came.after(it, s); newer && !at.Before(earliest) && !at.Before(s.staleSince(w.Now).Add(-arrivalMemory)) {
+			if at := came.at(it); came.newer(it, s) && !at.Before(earliest) && !at.Before(s.staleSince(w.Now).Add(-arrivalMemory)) {
 				heirs = append(heirs, it)
 			}
 		}

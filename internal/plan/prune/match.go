@@ -39,8 +39,10 @@ const maxOffers = 16
 func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offer {
 	// heirsOf gives the addons into which an addon's workloads may have moved.
 	heirsOf := map[string]sets.Set[string]{}
+	var earliest time.Time
 	for _, line := range lines {
 		for _, s := range line.versions {
+			earliest = model.Earliest(earliest, earliestArrival(w, s))
 			for _, it := range s.Successors {
 				if heirsOf[s.Addon] == nil {
 					heirsOf[s.Addon] = sets.New[string]()
@@ -49,6 +51,11 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 			}
 		}
 	}
+	// Leftovers stay for good, and must not be compared with every manifest in every plan.
+	recent := map[kindInAddon][]*model.Item{}
+	for group, items := range x.byKind {
+		recent[group] = slices.DeleteFunc(slices.Clone(items), func(it *model.Item) bool { return came.at(it).Before(earliest) || came[it.Key].Replaced != "" })
+	}
 	var offers []offer
 	for _, line := range lines {
 		for _, s := range line.versions {
@@ -56,9 +63,8 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 				continue
 			}
 			var own []offer
-			for _, it := range couldReplace(x, s, heirsOf[s.Addon].Union(sets.New(s.Addon))) {
-				// Creation times are rounded down to a second.
-				if at, newer := came.after(it, s); newer && !at.Before(s.staleSince(w.Now).Add(-w.Grace-time.Second)) {
+			for _, it := range couldReplace(recent, s, heirsOf[s.Addon].Union(sets.New(s.Addon))) {
+				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) {
 					own = append(own, offer{line, it, likenessOf(s, it, at)})
 				}
 			}
@@ -69,6 +75,11 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 	return offers
 }
 
+// earliestArrival allows for creation times, which are rounded down to a second.
+func earliestArrival(w *model.World, s *Stale) time.Time {
+	return s.staleSince(w.Now).Add(-w.Grace - time.Second)
+}
+
 // mayStillBeNamed is true for an object that may look stale only because its own file is broken.
 func mayStillBeNamed(w *model.World, s *Stale) bool {
 	addon := w.Desired.AddonByName[s.Addon]
@@ -76,13 +87,13 @@ func mayStillBeNamed(w *model.World, s *Stale) bool {
 }
 
 // couldReplace returns a workload's successors, or else the manifests of the same kind nearby.
-func couldReplace(x index, s *Stale, addons sets.Set[string]) []*model.Item {
+func couldReplace(byKind map[kindInAddon][]*model.Item, s *Stale, addons sets.Set[string]) []*model.Item {
 	if object.IsWorkload(s.Kind) {
 		return s.Successors
 	}
 	found := slices.DeleteFunc(slices.Clone(s.Successors), func(it *model.Item) bool { return it.Kind != s.Kind && !catalog.IsCustom(s.Kind) })
 	for _, addon := range sets.List(addons) {
-		found = append(found, x.byKind[kindInAddon{s.Kind, addon}]...)
+		found = append(found, byKind[kindInAddon{s.Kind, addon}]...)
 	}
 	return found
 }

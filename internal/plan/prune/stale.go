@@ -42,7 +42,7 @@ func FindStale(w *model.World, items model.Items) ([]*Stale, map[string]ledger.A
 	if len(stale) > 0 {
 		findSuccessors(w, items, stale, came)
 	}
-	return stale, came.byID
+	return stale, came.byID()
 }
 
 func unnamed(w *model.World, items model.Items) []*Stale {
