@@ -1,0 +1,219 @@
+package oracle
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing/fstest"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+)
+
+// app is an application, with what its operator has done to it.
+type app struct {
+	design
+	// current is the release that is in the files, or that last was.
+	current release
+	past    []release
+	// lastCreated is the last release whose workload the server would take.
+	lastCreated release
+	// replaces holds the annotation of each version.
+	replaces map[int][]string
+	names    int
+
+	// removedAt is since when the operator has asked for its end, or never.
+	removedAt seconds
+	// dropped holds since when each Service has not been in the files.
+	dropped map[string]seconds
+}
+
+// step is one edit, and the time until the next.
+type step struct {
+	do   func()
+	wait seconds
+}
+
+// operator edits the files. It makes mistakes, but leaves a tie between each version and the next.
+type operator struct {
+	*history
+	random *rand.Rand
+	files  fstest.MapFS
+	apps   []*app
+	// pending is the rest of the procedure under way, and left how many procedures follow it.
+	pending []step
+	left    int
+	nextAt  seconds
+	edited  bool
+	// doneAt is when the files became good for the last time, or never.
+	doneAt seconds
+}
+
+func (o *operator) shortGap() seconds { return seconds(1 + o.random.IntN(9)) }
+
+// anyGap favours the ends of the grace, where mistakes are.
+func (o *operator) anyGap() seconds {
+	return pick(o.random, o.shortGap(), o.shortGap(), grace/2+o.shortGap(), grace-5+o.shortGap(), grace+o.shortGap(), grace+20+o.shortGap(), 2*grace+3*o.shortGap())
+}
+
+func (o *operator) act() {
+	if len(o.pending) == 0 {
+		if o.left == 0 {
+			o.finish()
+			return
+		}
+		o.left--
+		o.pending = o.chooseProcedure()
+	}
+	next := o.pending[0]
+	o.pending = o.pending[1:]
+	next.do()
+	o.nextAt = o.now + cmp.Or(next.wait, o.anyGap())
+}
+
+func (o *operator) chooseProcedure() []step {
+	a := o.apps[0]
+	if chance(o.random, 25) {
+		a = pick(o.random, o.apps...)
+	}
+	if a.shared != "" && chance(o.random, 60) && !slices.ContainsFunc(o.apps, func(a *app) bool { return a.removedAt != never }) {
+		return o.loseFolder()
+	}
+	switch roll := o.random.IntN(100); {
+	case a.removedAt != never && roll < 50:
+		return []step{{do: func() { o.publish(a, a.current, "restores") }}}
+	case roll < 42 && o.mayRename(a):
+		return o.replace(a, o.nextVersion(a), "renames")
+	case roll < 56 && o.mayRename(a) && len(a.past) > 1:
+		return o.replace(a, pick(o.random, a.past[:len(a.past)-1]...), "reverts")
+	case roll < 64 && a.shared == "":
+		moved := a.current
+		moved.addon = a.newName()
+		return o.replace(a, moved, "moves")
+	case roll < 76:
+		return []step{{do: func() { o.remove(a) }}}
+	case roll < 80 && a.removedAt == never:
+		return []step{{do: func() { o.garble(a) }}, {do: func() { o.publish(a, a.current, "repairs") }}}
+	}
+	return []step{{do: func() { o.publish(a, o.editInPlace(a), "edits") }}}
+}
+
+// mayRename is false for a Widget that could never be pruned.
+func (o *operator) mayRename(a *app) bool { return !a.current.widget || o.prunes(widgetKind) }
+
+func (a *app) newNumber() int {
+	a.names++
+	return a.names
+}
+
+func (a *app) newName() string { return fmt.Sprintf("%s%d", a.name, a.newNumber()) }
+
+func (o *operator) chooseFlaw(a *app, r release) flaw {
+	switch {
+	case chance(o.random, 45):
+		return sound
+	case r.widget:
+		return neverStarts
+	case a.kind == object.DaemonSet:
+		return pick(o.random, neverStarts, crashLoops, lacksConfig, idle, fewerNodes, fewerNodes)
+	}
+	return pick(o.random, neverStarts, neverStarts, crashLoops, crashLoops, lacksConfig, idle, refused)
+}
+
+func (o *operator) nextVersion(a *app) release {
+	r := a.current
+	r.version = slices.MaxFunc(a.past, func(x, y release) int { return x.version - y.version }).version + 1
+	r.widget = a.mayBecomeWidget && chance(o.random, 60)
+	r.flaw = o.chooseFlaw(a, r)
+	if a.shared == "" && chance(o.random, 50) {
+		r.addon = a.newName()
+	}
+	o.renameCompanions(a, &r)
+	return r
+}
+
+func (o *operator) editInPlace(a *app) release {
+	r := a.current
+	r.image = a.newNumber()
+	if r.flaw = o.chooseFlaw(a, r); r.flaw == refused {
+		r.flaw = sound
+	}
+	o.renameCompanions(a, &r)
+	return r
+}
+
+func (o *operator) renameCompanions(a *app, r *release) {
+	if a.config && chance(o.random, 60) {
+		r.config = a.newNumber()
+	}
+	if a.address != "" && chance(o.random, 60) || a.service && chance(o.random, 15) {
+		r.service = a.newNumber()
+	}
+}
+
+// replace swaps the files at once, or in two steps in either order.
+func (o *operator) replace(a *app, next release, verb string) []step {
+	publish := step{do: func() { o.publish(a, next, verb) }}
+	// Two files may name one object only if they agree on it.
+	agree := !a.service && (!a.account || a.ownBinding) && next.version != a.current.version
+	switch roll := o.random.IntN(100); {
+	case a.removedAt != never:
+	case roll < 35:
+		return []step{{func() { o.remove(a) }, o.shortGap()}, publish}
+	case roll < 50 && agree && next.addon != a.current.addon:
+		return []step{{func() {
+			o.write(a, next)
+			o.tell("the operator adds %s beside the old file", a.describe(next))
+		}, o.shortGap()}, publish}
+	}
+	return []step{publish}
+}
+
+// loseFolder is an accident, which asks for nothing until someone begins to put it right.
+func (o *operator) loseFolder() []step {
+	lost := slices.DeleteFunc(slices.Clone(o.apps), func(a *app) bool { return a.shared == "" })
+	o.random.Shuffle(len(lost), func(i, j int) { lost[i], lost[j] = lost[j], lost[i] })
+	survivor, lost := lost[0], lost[1:]
+	steps := []step{{do: func() {
+		for _, a := range lost {
+			o.erase(a, a.current)
+		}
+		o.tell("an accident takes every file of the folder but %s's", survivor.name)
+		o.reached("a folder loses most of its files")
+		if chance(o.random, 30) {
+			o.publish(survivor, o.nextVersion(survivor), "renames")
+		}
+	}}}
+	for i, a := range lost {
+		steps = append(steps, step{func() {
+			if i == 0 {
+				for _, missing := range lost {
+					missing.removedAt = o.now
+				}
+			}
+			o.publish(a, a.current, "restores")
+		}, o.shortGap()})
+	}
+	return steps
+}
+
+// finish makes the files good. Some of what was removed stays so.
+func (o *operator) finish() {
+	for _, a := range o.apps {
+		good := a.current
+		good.flaw = sound
+		if holder := o.addressHolder(a.address); holder != nil && !o.prunes(object.Service) {
+			// No other name can have the address.
+			for _, r := range a.past {
+				if a.serviceName(r) == holder.Name {
+					good.service = r.service
+				}
+			}
+		}
+		if a.removedAt == never && good != a.current || a.removedAt != never && chance(o.random, 50) {
+			o.publish(a, good, "fixes")
+		}
+	}
+	o.tell("the files are good")
+	o.doneAt, o.nextAt = o.now, never
+}
