@@ -134,7 +134,7 @@ func (h *history) instant() {
 	if h.now == h.operator.nextAt {
 		h.operator.act()
 	}
-	due := h.now >= h.product.requeueAt || h.operator.edited
+	due := h.now >= h.product.requeueAt || h.operator.edited || h.now == h.operator.doneAt
 	if h.operator.edited {
 		h.operator.edited = false
 		h.product.readFiles()
@@ -160,8 +160,9 @@ func (h *history) instant() {
 // deleteBrokenPods is what OnDelete leaves to the operator once a manifest is fixed.
 func (h *history) deleteBrokenPods() {
 	for _, p := range h.pods {
-		if a := h.app(p.owner.app); a.onDelete && p.owner.Name == a.workloadName(a.current) && p.hasScheduler && (p.crashes || !p.started && !h.canStart(p)) &&
-			p.hash != p.owner.controller.template.hash {
+		a := h.app(p.owner.app)
+		outdated := p.owner.Name == a.workloadName(a.current) && p.hash != p.owner.controller.template.hash
+		if a.onDelete && outdated && p.hasScheduler && (p.crashes || !p.started && !h.canStart(p)) {
 			h.terminate(p)
 		}
 	}

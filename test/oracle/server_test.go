@@ -33,12 +33,19 @@ var (
 	widgetKind = object.Kind{Group: "example.com", Kind: "Widget"}
 	// A Gadget has a finalizer that only its own operator clears.
 	gadgetKind = object.Kind{Group: "example.com", Kind: "Gadget"}
-
-	served = catalog.BuiltIn(catalog.NewestMinor, []catalog.Resource{
-		{Kind: widgetKind, Version: "v1", Plural: "widgets", Namespaced: true, Stored: true},
-		{Kind: gadgetKind, Version: "v1", Plural: "gadgets", Namespaced: true, Stored: true},
-	})
 )
+
+// served is short, because every plan searches it for the whitelist.
+var served = catalog.New(append(
+	slices.DeleteFunc(catalog.BuiltIn(catalog.NewestMinor, nil).All(), func(r catalog.Resource) bool {
+		return !slices.Contains([]object.Kind{
+			object.ConfigMap, object.DaemonSet, object.Deployment, object.ReplicationController,
+			object.RoleBinding, object.Service, object.ServiceAccount, object.ValidatingWebhooks,
+		}, r.Kind)
+	}),
+	catalog.Resource{Kind: widgetKind, Version: "v1", Plural: "widgets", Namespaced: true, Stored: true},
+	catalog.Resource{Kind: gadgetKind, Version: "v1", Plural: "gadgets", Namespaced: true, Stored: true},
+), nil)
 
 // resource is a stored object. The simulation reads its body, and never the product's facts about it.
 type resource struct {
