@@ -88,5 +88,6 @@ func (c *cluster) list(selection model.Selection) (found []*object.Object) {
 			consider(r.object())
 		}
 	}
+	slices.SortFunc(found, func(a, b *object.Object) int { return a.Compare(b.Key) })
 	return found
 }

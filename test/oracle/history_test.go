@@ -62,7 +62,7 @@ func newHistory(seed uint64) *history {
 		history: h, random: stream(5), crashPercent: pick(random, 0, 0, 5, 20), requeueAt: never,
 		loader: desired.NewLoader(desired.Config{FS: files, Namespace: namespace, Set: object.DefaultSet}),
 		settings: model.Settings{
-			Set: object.DefaultSet, Prune: true, PruneInherited: true, Whitelist: h.whitelist,
+			Set: object.DefaultSet, Namespace: namespace, Prune: true, PruneInherited: true, Whitelist: h.whitelist,
 			Grace: time.Duration(grace) * time.Second, LimitPercent: pick(random, 25, 35),
 		},
 	}

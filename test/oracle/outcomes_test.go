@@ -37,7 +37,10 @@ type good struct {
 }
 
 // goods reads the cluster alone.
-func (c *cluster) goods() (goods []good) {
+func (c *cluster) goods() []good { return c.goodsBy((*pod).serves) }
+
+// goodsBy lets the caller say which pods count for a Service.
+func (c *cluster) goodsBy(counts func(*pod) bool) (goods []good) {
 	for _, p := range c.pods {
 		goods = c.appendGoodsOfPod(goods, p)
 	}
@@ -49,7 +52,7 @@ func (c *cluster) goods() (goods []good) {
 			}
 		case object.Service:
 			switch {
-			case !c.answers(r):
+			case !c.answers(r, counts):
 			case tree.String(r.body, "spec", "clusterIP")[:6] == "10.96.":
 				goods = append(goods, good{addressEmpty, r.app, r.address()})
 			default:
@@ -58,7 +61,7 @@ func (c *cluster) goods() (goods []good) {
 		case object.ValidatingWebhooks:
 			if service := c.find(object.Service, calledService(r)); service != nil {
 				goods = append(goods, good{hookDangles, r.app, service.Name})
-				if c.answers(service) {
+				if c.answers(service, counts) {
 					goods = append(goods, good{hookUnserved, r.app, service.Name})
 				}
 			}
@@ -101,7 +104,7 @@ func (c *cluster) hasRights(account string) bool {
 	})
 }
 
-func (c *cluster) answers(service *resource) bool {
+func (c *cluster) answers(service *resource, counts func(*pod) bool) bool {
 	selector := tree.MapAt(service.body, "spec", "selector")
 	return slices.ContainsFunc(c.pods, func(p *pod) bool {
 		for key, value := range selector {
@@ -109,7 +112,7 @@ func (c *cluster) answers(service *resource) bool {
 				return false
 			}
 		}
-		return len(selector) > 0 && p.serves()
+		return len(selector) > 0 && counts(p)
 	})
 }
 
@@ -122,6 +125,11 @@ type judge struct {
 	wrote  bool
 	// handedOver holds the agents whose pod the product deleted, until they are back.
 	handedOver []good
+	// updated holds what a Widget had when it was updated in place, in this pass.
+	updated []good
+	// borrowed holds the Services that were left with a crash-looping pod in its Ready moment.
+	// The product may react when that ends, so they are judged again after every pass.
+	borrowed []good
 }
 
 func (j *judge) beforeWrite() {
@@ -150,6 +158,13 @@ func (j *judge) handsOver(p *pod) {
 	j.handedOver = append(j.handedOver, lost)
 }
 
+// updates notes an update in place that takes effect at once. That of a workload is its controller's doing.
+func (j *judge) updates(r *resource) {
+	if r.Kind == widgetKind && j.widgetWorks(r) {
+		j.updated = append(j.updated, good{appStops, r.app, ""})
+	}
+}
+
 // rolls lets a DaemonSet replace a pod for any change but that of the scheduler, which is the product's doing.
 func (j *judge) rolls(p *pod) {
 	if next := p.owner.controller.template; p.serves() && !next.hasScheduler {
@@ -158,16 +173,25 @@ func (j *judge) rolls(p *pod) {
 }
 
 func (j *judge) afterPass() {
-	if !j.wrote {
+	if !j.wrote && len(j.borrowed) == 0 {
 		return
 	}
-	j.wrote = false
+	// A node may meanwhile have taken the pods to which a Service could have gone back.
+	owed := slices.DeleteFunc(j.borrowed, func(g good) bool {
+		return !slices.ContainsFunc(j.pods, func(p *pod) bool { return p.owner.app == g.app && p.serves() })
+	})
+	j.borrowed = nil
 	after := j.goods()
-	for _, g := range j.before {
-		if !slices.Contains(after, g) && !j.excused(g) {
+	for _, g := range slices.Concat(j.before, owed) {
+		switch {
+		case slices.Contains(after, g) || j.excused(g):
+		case slices.Contains(j.goodsBy(func(p *pod) bool { return p.ready && !p.ending() }), g):
+			j.borrowed = append(j.borrowed, g)
+		default:
 			j.fail(g.loss, "%s %s", g.app, g.subject)
 		}
 	}
+	j.before, j.updated, j.wrote = nil, nil, false
 	for _, r := range j.resources {
 		if r.deleting && !slices.ContainsFunc(j.resources, func(w *resource) bool { return w.app == r.app && w.controller != nil }) {
 			j.fail(finalizerLeft, "%s", r.Name)
@@ -185,6 +209,10 @@ func (j *judge) excused(g good) bool {
 		return webhook == nil || calledService(webhook) != g.subject
 	case serviceEmpty:
 		if since, dropped := a.dropped[g.subject]; dropped && since+grace <= j.now {
+			return true
+		}
+	case appStops:
+		if slices.Contains(j.updated, g) {
 			return true
 		}
 	case agentLost:

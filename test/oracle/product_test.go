@@ -91,7 +91,7 @@ func (p *product) makePlan() *plan.Plan {
 		Settings: p.settings, Snapshot: p.observe(target.Scope), Now: p.now.time(),
 		Desired: p.desired, Whitelisted: target.Whitelisted, Ledger: stored,
 	}
-	const maxPlans = 8
+	const maxPlans = 6
 	for range maxPlans {
 		world.Facts = p.answer(p.needs)
 		planned := plan.Make(plan.Input{World: world, History: p.writes, DiffCache: p.diffs})
@@ -161,6 +161,7 @@ func (p *product) write(a *model.Action) model.Result {
 		}
 		applied, result.Err = p.create(a.Key, body)
 	case model.Apply:
+		p.judge.updates(live)
 		var body tree.Map
 		if body, result.Err = a.Intent.Merged(a.Live); result.Err == nil {
 			applied, result.Err = live, p.update(live, body)
@@ -179,6 +180,7 @@ func (p *product) write(a *model.Action) model.Result {
 		panic(fmt.Sprintf("no history should need to %s %s: %s", a.Verb, a.Key, a.Reason))
 	}
 	if result.Err != nil {
+		result.OnlyBlocked = p.onlyBlocked(a)
 		if p.failures[a.Key] == 0 {
 			p.tell("  %s %s/%s fails: %v", a.Verb, a.Key.Kind.Kind, a.Key.Name, result.Err)
 		}
@@ -193,4 +195,12 @@ func (p *product) write(a *model.Action) model.Result {
 		p.tell("  %s %s/%s: %s", a.Verb, a.Key.Kind.Kind, a.Key.Name, a.Reason)
 	}
 	return result
+}
+
+// onlyBlocked relies on a taken address being the only reason for which a Service is refused here.
+func (p *product) onlyBlocked(a *model.Action) bool {
+	return slices.ContainsFunc(a.Blockers, func(blocker *object.Object) bool {
+		holder := p.addressHolder(tree.String(a.Intent.Body(), "spec", "clusterIP"))
+		return holder != nil && holder.Key == blocker.Key
+	})
 }
