@@ -29,9 +29,10 @@ type Stale struct {
 	last ledger.Stale
 }
 
-// Replaced reports whether it is an old version of something that runs.
+// Replaced reports whether it is an old version of something that runs. It stays one while its
+// replacement's file is away, as it is between the two steps of a revert.
 func (s *Stale) Replaced() bool {
-	return object.IsWorkload(s.Kind) && slices.ContainsFunc(s.Heirs, mayRun)
+	return object.IsWorkload(s.Kind) && (slices.ContainsFunc(s.Heirs, mayRun) || len(s.last.ReplacedBy) > 0)
 }
 
 // FindStale applies rule 2, that no manifest names the object, and rule 4, that the set owns it.
