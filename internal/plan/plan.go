@@ -94,7 +94,7 @@ func Make(in Input) *Plan {
 		Needs:    needs,
 		Fights:   writes.fights,
 		RequeueAt: model.Earliest(
-			writes.requeueAt, prune.RequeueAt(verdicts), nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
+			writes.requeueAt, prune.RequeueAt(verdicts), handovers.RequeueAt, nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
 		Blocked:   order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Blocked),
 		Held:      order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Overdue),
 		Postponed: order.Postponed,

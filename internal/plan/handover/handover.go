@@ -7,7 +7,7 @@
 //  2. Once it has a pod for every node, it gets its real template, but stays OnDelete.
 //  3. The port's holder is parked, so a pod that it loses is not replaced by one that takes the port.
 //  4. On one node the holder's pod is deleted, then the successor's parked one. The next node
-//     waits until the successor's new pod is Ready.
+//     waits until the successor's new pod is Ready, and the second until it has stayed so for a while.
 //  5. The successor gets its update strategy back. The holder goes by the prune rules.
 //
 // Each step follows from the DaemonSets and their pods alone. So a crash needs no recovery,
@@ -17,6 +17,7 @@ package handover
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -33,6 +34,8 @@ type Result struct {
 	Needs   []model.Need
 	// Progress says for each successor how far its handover has come.
 	Progress map[object.Key]string
+	// RequeueAt is when time alone lets a handover go on, or zero.
+	RequeueAt time.Time
 
 	// parked holds the DaemonSets that must be created parked, each with the reason.
 	parked map[object.Key]string
@@ -92,12 +95,13 @@ func Decide(w *model.World, statuses model.Statuses, verdicts []prune.Verdict) R
 		}
 		result.Needs = append(result.Needs, needs...)
 		if w.Facts.Known(needs...) {
-			surveys = append(surveys, surveyNodes(w.Facts.Pods, s))
+			surveys = append(surveys, surveyNodes(w, s))
 		}
 	}
 	// busy holds the DaemonSets of which a node is changing hands.
 	busy := sets.New[*portHolder]()
 	for _, s := range surveys {
+		result.RequeueAt = model.Earliest(result.RequeueAt, s.provenAt)
 		if s.takes && s.settling {
 			busy.Insert(s.holders...)
 		}

@@ -3,6 +3,7 @@ package handover
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -22,6 +23,8 @@ type survey struct {
 	free []*object.Object
 	// settling is true while it has taken a node that it does not serve yet.
 	settling bool
+	// provenAt is when its pods will have stayed Ready for long enough, or zero.
+	provenAt time.Time
 }
 
 // conflict is a pod that has the port for which the successor's pod on that node waits.
@@ -30,7 +33,8 @@ type conflict struct {
 	pod    *object.Object
 }
 
-func surveyNodes(index health.PodIndex, of successor) survey {
+func surveyNodes(w *model.World, of successor) survey {
+	index := w.Facts.Pods
 	byNode := map[string]conflict{}
 	for _, holder := range of.holders {
 		for _, pod := range index.Pods(holder.Object) {
@@ -52,7 +56,11 @@ func surveyNodes(index health.PodIndex, of successor) survey {
 			s.settling = true
 		}
 	}
-	slices.SortStableFunc(s.conflicts, func(a, b conflict) int { return a.pod.Health.Ready - b.pod.Health.Ready })
+	slices.SortStableFunc(s.conflicts, func(a, b conflict) int { return worth(w, a.pod) - worth(w, b.pod) })
+	if len(s.conflicts) > 0 {
+		s.provenAt = provenAt(w, of.Object)
+		s.settling = s.settling || !s.provenAt.IsZero()
+	}
 	return s
 }
 

@@ -1,0 +1,48 @@
+package handover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
+)
+
+// steadyAfter outlasts the moment for which a crash-looping pod is Ready. A shorter grace shortens it.
+const steadyAfter = 10 * time.Second
+
+// steadyAt is when a pod that has only just become Ready can be trusted, or else zero.
+func steadyAt(w *model.World, pod *object.Object) time.Time {
+	since := pod.Placement.ReadySince
+	at := since.Add(min(steadyAfter, w.Grace))
+	// A time far in the future was set by a node's wrong clock.
+	if w.Grace == 0 || !at.After(w.Now) || since.After(w.Now.Add(steadyAfter)) {
+		return time.Time{}
+	}
+	return at
+}
+
+// worth orders pods by what is lost with them.
+func worth(w *model.World, pod *object.Object) int {
+	if pod.Health.Ready > 0 && steadyAt(w, pod).IsZero() {
+		return 2
+	}
+	return pod.Health.Ready
+}
+
+// provenAt is when to look again at a DaemonSet whose Ready pods prove nothing yet, or zero. One
+// steady pod speaks for all of the present template, so a handover waits once and not at each node.
+func provenAt(w *model.World, daemonSet *object.Object) (at time.Time) {
+	pods := w.Facts.Pods.Pods(daemonSet)
+	unproven := health.Outdated(daemonSet, pods)
+	if !slices.ContainsFunc(pods, func(pod *object.Object) bool {
+		return pod.Health.Ready > 0 && steadyAt(w, pod).IsZero() && !slices.Contains(unproven, pod)
+	}) {
+		unproven = pods
+	}
+	for _, pod := range unproven {
+		at = model.Earliest(at, steadyAt(w, pod))
+	}
+	return at
+}
