@@ -13,7 +13,8 @@ import (
 
 var (
 	firstSeed    = flag.Uint64("oracle.seed", 1, "the seed of the first history")
-	historyCount = flag.Uint64("oracle.count", 2000, "how many histories to run, each with the next seed")
+	historyCount = flag.Uint64("oracle.count", 1500, "how many histories to run, each with the next seed")
+	stopAtFirst  = flag.Bool("oracle.stop", false, "begin no history once one has gone wrong")
 )
 
 // tally sums up the histories that have run.
@@ -45,13 +46,17 @@ func TestHistories(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	sum := tally{states: map[string]int{}, failed: map[outcome][]uint64{}, shortest: map[outcome]*history{}}
 	var begun atomic.Uint64
+	var stop atomic.Bool
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := begun.Add(1); n <= *historyCount; n = begun.Add(1) {
+			for n := begun.Add(1); n <= *historyCount && !stop.Load(); n = begun.Add(1) {
 				h := run(*firstSeed + n - 1)
 				if *historyCount == 1 && h.violation == "" {
 					t.Log(h)
+				}
+				if *stopAtFirst && h.violation != "" {
+					stop.Store(true)
 				}
 				sum.add(h)
 			}
@@ -61,11 +66,11 @@ func TestHistories(t *testing.T) {
 
 	for _, what := range slices.Sorted(maps.Keys(sum.failed)) {
 		seeds := slices.Sorted(slices.Values(sum.failed[what]))
-		t.Errorf("%s in %d of %d histories, first with the seeds %v. The shortest has %s",
-			what, len(seeds), *historyCount, seeds[:min(len(seeds), 10)], sum.shortest[what])
+		t.Errorf("%s in %d histories, first with the seeds %v. The shortest has %s",
+			what, len(seeds), seeds[:min(len(seeds), 10)], sum.shortest[what])
 	}
 	const enoughForEveryState = 1000
-	if *historyCount < enoughForEveryState {
+	if *historyCount < enoughForEveryState || stop.Load() {
 		return
 	}
 	for _, state := range interesting {

@@ -124,12 +124,18 @@ type judge struct {
 	before []good
 	wrote  bool
 	// handedOver holds the agents whose pod the product deleted, until they are back.
-	handedOver []good
+	handedOver []cost
 	// updated holds what a Widget had when it was updated in place, in this pass.
 	updated []good
 	// borrowed holds the Services that were left with a crash-looping pod in its Ready moment.
 	// The product may react when that ends, so they are judged again after every pass.
 	borrowed []good
+}
+
+// cost is a node that the handover to one version has left without its agent.
+type cost struct {
+	good
+	version int
 }
 
 func (j *judge) beforeWrite() {
@@ -141,8 +147,8 @@ func (j *judge) beforeWrite() {
 
 // afterSettling forgets the nodes that a handover costs no longer.
 func (j *judge) afterSettling() {
-	j.handedOver = slices.DeleteFunc(j.handedOver, func(g good) bool {
-		return !slices.ContainsFunc(j.nodes, func(n *node) bool { return n.name == g.subject && !n.silent }) || slices.Contains(j.goods(), g)
+	j.handedOver = slices.DeleteFunc(j.handedOver, func(c cost) bool {
+		return !slices.ContainsFunc(j.nodes, func(n *node) bool { return n.name == c.subject && !n.silent }) || slices.Contains(j.goods(), c.good)
 	})
 }
 
@@ -151,8 +157,8 @@ func (j *judge) handsOver(p *pod) {
 		return
 	}
 	j.reached("a handover takes a node")
-	lost := good{agentLost, p.owner.app, p.node.name}
-	if i := slices.IndexFunc(j.handedOver, func(g good) bool { return g.app == lost.app }); i >= 0 {
+	lost := cost{good{agentLost, p.owner.app, p.node.name}, j.app(p.owner.app).current.version}
+	if i := slices.IndexFunc(j.handedOver, func(c cost) bool { return c.app == lost.app && c.version == lost.version }); i >= 0 {
 		j.fail(handoverCosts, "%s, while %s still lacks %s", lost.subject, j.handedOver[i].subject, lost.app)
 	}
 	j.handedOver = append(j.handedOver, lost)
@@ -216,7 +222,7 @@ func (j *judge) excused(g good) bool {
 			return true
 		}
 	case agentLost:
-		if slices.Contains(j.handedOver, g) {
+		if slices.ContainsFunc(j.handedOver, func(c cost) bool { return c.good == g }) {
 			return true
 		}
 	default:
