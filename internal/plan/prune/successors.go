@@ -77,7 +77,7 @@ func (x index) tiedTo(o *object.Object) []*model.Item {
 		tied = append(tied, x.byName[name]...)
 	}
 	if !object.IsWorkload(o.Kind) {
-		tied = slices.DeleteFunc(tied, func(it *model.Item) bool { return !isWorkload(it) })
+		tied = slices.DeleteFunc(tied, func(it *model.Item) bool { return !isWorkload(it) && it.Kind != o.Kind })
 	}
 	for _, it := range x.withPorts {
 		if sharePort(o, it.Object) {
