@@ -94,7 +94,8 @@ func Make(in Input) *Plan {
 		Needs:    needs,
 		Fights:   writes.fights,
 		RequeueAt: model.Earliest(
-			writes.requeueAt, prune.RequeueAt(verdicts), handovers.RequeueAt, nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
+			kept.RequeueAt, writes.requeueAt, prune.RequeueAt(verdicts), handovers.RequeueAt,
+			nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
 		Blocked:   order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Blocked),
 		Held:      order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Overdue),
 		Postponed: order.Postponed,

@@ -9,23 +9,9 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 )
 
-// steadyAfter outlasts the moment for which a crash-looping pod is Ready. A shorter grace shortens it.
-const steadyAfter = 10 * time.Second
-
-// steadyAt is when a pod that has only just become Ready can be trusted, or else zero.
-func steadyAt(w *model.World, pod *object.Object) time.Time {
-	since := pod.Placement.ReadySince
-	at := since.Add(min(steadyAfter, w.Grace))
-	// A time far in the future was set by a node's wrong clock.
-	if w.Grace == 0 || !at.After(w.Now) || since.After(w.Now.Add(steadyAfter)) {
-		return time.Time{}
-	}
-	return at
-}
-
 // worth orders pods by what is lost with them.
 func worth(w *model.World, pod *object.Object) int {
-	if pod.Health.Ready > 0 && steadyAt(w, pod).IsZero() {
+	if pod.Health.Ready > 0 && w.SteadyAt(pod).IsZero() {
 		return 2
 	}
 	return pod.Health.Ready
@@ -37,12 +23,12 @@ func provenAt(w *model.World, daemonSet *object.Object) (at time.Time) {
 	pods := w.Facts.Pods.Pods(daemonSet)
 	unproven := health.Outdated(daemonSet, pods)
 	if !slices.ContainsFunc(pods, func(pod *object.Object) bool {
-		return pod.Health.Ready > 0 && steadyAt(w, pod).IsZero() && !slices.Contains(unproven, pod)
+		return pod.Health.Ready > 0 && w.SteadyAt(pod).IsZero() && !slices.Contains(unproven, pod)
 	}) {
 		unproven = pods
 	}
 	for _, pod := range unproven {
-		at = model.Earliest(at, steadyAt(w, pod))
+		at = model.Earliest(at, w.SteadyAt(pod))
 	}
 	return at
 }

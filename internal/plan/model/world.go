@@ -91,6 +91,20 @@ func (w *World) Released(addon string) bool {
 	return released
 }
 
+// steadyAfter outlasts the moment for which a crash-looping pod is Ready. A shorter grace shortens it.
+const steadyAfter = 10 * time.Second
+
+// SteadyAt is when a pod that has only just become Ready can be trusted, or else zero.
+func (w *World) SteadyAt(pod *object.Object) time.Time {
+	since := pod.Placement.ReadySince
+	at := since.Add(min(steadyAfter, w.Grace))
+	// A time far in the future was set by a node's wrong clock.
+	if w.Grace == 0 || !at.After(w.Now) || since.After(w.Now.Add(steadyAfter)) {
+		return time.Time{}
+	}
+	return at
+}
+
 // Earliest returns the earliest of some times. A zero time stands for never.
 func Earliest(times ...time.Time) time.Time {
 	var earliest time.Time

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -39,7 +40,8 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 		return d
 	}
 	// While it is not known, the Service stays as it is.
-	if served, err := hasReadyPod(w, &old.reader, it); served || err != nil && !changing {
+	served, steadyAt, err := hasReadyPod(w, &old.reader, it)
+	if served && (!changing || steadyAt.IsZero()) || err != nil && !changing {
 		return d
 	}
 	// The live route comes first, so that the Service moves as seldom as it can.
@@ -50,6 +52,10 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 		if i >= 0 {
 			d.edit = func(document tree.Map) { useRoute(document, route) }
 			d.reason = fmt.Sprintf("it still selects the pods of %s, since its new selector (%s) has no Ready pod", pods[i].of, wanted)
+			if served {
+				d.reason = fmt.Sprintf("it still selects the pods of %s, until a pod of its new selector (%s) has stayed Ready", pods[i].of, wanted)
+				d.until = steadyAt
+			}
 			break
 		}
 	}
@@ -57,18 +63,28 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 }
 
 // hasReadyPod looks for anyone's pods. Where they may not be listed, it goes by the set's templates.
-func hasReadyPod(w *model.World, reader *model.Reader, service *model.Item) (bool, error) {
+// steadyAt is zero unless all of them have only just become Ready.
+func hasReadyPod(w *model.World, reader *model.Reader, service *model.Item) (has bool, steadyAt time.Time, err error) {
 	selector := service.Service.Selector
 	answer := reader.Ask(model.ObjectsIn(model.Selection{Kind: object.Pod, Namespace: service.Namespace, Labels: selector.String()}))
 	if !answer.Forbidden {
-		return slices.ContainsFunc(answer.Objects, func(pod *object.Object) bool { return pod.Health.Ready > 0 && !pod.Deleting }), answer.Err
+		var times []time.Time
+		for _, pod := range answer.Objects {
+			if pod.Health.Ready > 0 && !pod.Deleting {
+				times = append(times, w.SteadyAt(pod))
+			}
+		}
+		if len(times) == 0 {
+			return false, time.Time{}, answer.Err
+		}
+		return true, slices.MinFunc(times, time.Time.Compare), answer.Err
 	}
 	for _, o := range w.Live {
 		if o.Namespace == service.Namespace && o.Health.Ready > 0 && (o.Health.RolledOut || o.Health.Healthy) && selector.Selects(o) {
-			return true, nil
+			return true, time.Time{}, nil
 		}
 	}
-	return false, nil
+	return false, time.Time{}, nil
 }
 
 // useRoute keeps the old ports with the old selector, since a new target port would reach nothing.

@@ -7,6 +7,7 @@ package traffic
 
 import (
 	"maps"
+	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/ledger"
@@ -24,6 +25,8 @@ type Result struct {
 	// Changes are entries of the next ledger.
 	Changes map[string]ledger.Change
 	Needs   []model.Need
+	// RequeueAt is when time alone moves a Service, or zero.
+	RequeueAt time.Time
 }
 
 // decision is what is done about one Service or binding.
@@ -32,6 +35,7 @@ type decision struct {
 	edit   func(document tree.Map)
 	reason string
 	routes []ledger.Route
+	until  time.Time
 }
 
 // Decide looks at the Services whose selector changes, and the bindings that lose a subject.
@@ -53,6 +57,7 @@ func Decide(w *model.World, items model.Items, stale []*prune.Stale) Result {
 		if d.edit == nil && len(d.routes) == 0 {
 			continue
 		}
+		result.RequeueAt = model.Earliest(result.RequeueAt, d.until)
 		change := w.Ledger.ChangeOf(it.Entry)
 		change.Routes = d.routes
 		if d.edit != nil && !change.Approved {
