@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 )
+
+// fixedRange starts the addresses that manifests ask for. The server gives out others.
+const fixedRange = "10.96.0."
 
 var whitelists = [][]string{
 	{"ReplicationController", "Deployment", "DaemonSet"},
@@ -57,7 +61,7 @@ func chooseDesign(random *rand.Rand, name string, port int) design {
 	default:
 		d.service, d.movingSelector = true, chance(random, 50)
 		if chance(random, 45) {
-			d.address = fmt.Sprintf("10.96.0.%d", port)
+			d.address = fixedRange + strconv.Itoa(port)
 		} else {
 			d.webhook = chance(random, 50)
 		}

@@ -3,6 +3,7 @@ package oracle
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -37,10 +38,7 @@ type good struct {
 }
 
 // goods reads the cluster alone.
-func (c *cluster) goods() []good { return c.goodsBy((*pod).serves) }
-
-// goodsBy lets the caller say which pods count for a Service.
-func (c *cluster) goodsBy(counts func(*pod) bool) (goods []good) {
+func (c *cluster) goods() (goods []good) {
 	for _, p := range c.pods {
 		goods = c.appendGoodsOfPod(goods, p)
 	}
@@ -50,10 +48,14 @@ func (c *cluster) goodsBy(counts func(*pod) bool) (goods []good) {
 			if c.widgetWorks(r) {
 				goods = append(goods, good{appStops, r.app, ""})
 			}
+		case gadgetKind:
+			if slices.ContainsFunc(c.pods, func(p *pod) bool { return p.owner.app == r.app && p.serves() }) {
+				goods = append(goods, good{finalizerLeft, r.app, r.Name})
+			}
 		case object.Service:
 			switch {
-			case !c.answers(r, counts):
-			case tree.String(r.body, "spec", "clusterIP")[:6] == "10.96.":
+			case !c.answers(r):
+			case strings.HasPrefix(r.address(), fixedRange):
 				goods = append(goods, good{addressEmpty, r.app, r.address()})
 			default:
 				goods = append(goods, good{appUnserved, r.app, ""}, good{serviceEmpty, r.app, r.Name})
@@ -61,7 +63,7 @@ func (c *cluster) goodsBy(counts func(*pod) bool) (goods []good) {
 		case object.ValidatingWebhooks:
 			if service := c.find(object.Service, calledService(r)); service != nil {
 				goods = append(goods, good{hookDangles, r.app, service.Name})
-				if c.answers(service, counts) {
+				if c.answers(service) {
 					goods = append(goods, good{hookUnserved, r.app, service.Name})
 				}
 			}
@@ -104,7 +106,7 @@ func (c *cluster) hasRights(account string) bool {
 	})
 }
 
-func (c *cluster) answers(service *resource, counts func(*pod) bool) bool {
+func (c *cluster) answers(service *resource) bool {
 	selector := tree.MapAt(service.body, "spec", "selector")
 	return slices.ContainsFunc(c.pods, func(p *pod) bool {
 		for key, value := range selector {
@@ -112,7 +114,7 @@ func (c *cluster) answers(service *resource, counts func(*pod) bool) bool {
 				return false
 			}
 		}
-		return len(selector) > 0 && counts(p)
+		return len(selector) > 0 && p.serves()
 	})
 }
 
@@ -127,9 +129,6 @@ type judge struct {
 	handedOver []cost
 	// updated holds what a Widget had when it was updated in place, in this pass.
 	updated []good
-	// borrowed holds the Services that were left with a crash-looping pod in its Ready moment.
-	// The product may react when that ends, so they are judged again after every pass.
-	borrowed []good
 }
 
 // cost is a node that the handover to one version has left without its agent.
@@ -179,21 +178,12 @@ func (j *judge) rolls(p *pod) {
 }
 
 func (j *judge) afterPass() {
-	if !j.wrote && len(j.borrowed) == 0 {
+	if !j.wrote {
 		return
 	}
-	// A node may meanwhile have taken the pods to which a Service could have gone back.
-	owed := slices.DeleteFunc(j.borrowed, func(g good) bool {
-		return !slices.ContainsFunc(j.pods, func(p *pod) bool { return p.owner.app == g.app && p.serves() })
-	})
-	j.borrowed = nil
 	after := j.goods()
-	for _, g := range slices.Concat(j.before, owed) {
-		switch {
-		case slices.Contains(after, g) || j.excused(g):
-		case slices.Contains(j.goodsBy(func(p *pod) bool { return p.ready && !p.ending() }), g):
-			j.borrowed = append(j.borrowed, g)
-		default:
+	for _, g := range j.before {
+		if !slices.Contains(after, g) && !j.excused(g) {
 			j.fail(g.loss, "%s %s", g.app, g.subject)
 		}
 	}
@@ -213,6 +203,9 @@ func (j *judge) excused(g good) bool {
 	case hookDangles, hookUnserved:
 		webhook := j.find(object.ValidatingWebhooks, g.app+"-hook")
 		return webhook == nil || calledService(webhook) != g.subject
+	case finalizerLeft:
+		gadget := j.find(gadgetKind, g.subject)
+		return gadget == nil || !gadget.deleting
 	case serviceEmpty:
 		if since, dropped := a.dropped[g.subject]; dropped && since+grace <= j.now {
 			return true
