@@ -8,6 +8,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -54,7 +55,9 @@ func firstUnready(in *input, s *Stale, swaps sets.Set[*model.Item]) Hold {
 			return unready(fmt.Sprintf("its successor %s %s", it.Key, why), starting)
 		}
 		idle := isWorkload(it) && next.Health.Ready == 0
-		if idle && s.Health.Ready > 0 && (!anyServes || !runsToCompletion(it.Kind) && slices.Contains(s.Heirs, it)) {
+		mustServe := !runsToCompletion(it.Kind) && slices.Contains(s.Heirs, it)
+		// A custom resource has no count of Ready pods.
+		if idle && (s.Health.Ready > 0 && (!anyServes || mustServe) || mustServe && catalog.IsCustom(s.Kind) && s.Health.Healthy) {
 			return unready(fmt.Sprintf("its successor %s has no Ready pod", it.Key), false)
 		}
 	}
