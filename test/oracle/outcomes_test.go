@@ -147,7 +147,11 @@ func (j *judge) beforeWrite() {
 // afterSettling forgets the nodes that a handover costs no longer.
 func (j *judge) afterSettling() {
 	j.handedOver = slices.DeleteFunc(j.handedOver, func(c cost) bool {
-		return !slices.ContainsFunc(j.nodes, func(n *node) bool { return n.name == c.subject && !n.silent }) || slices.Contains(j.goods(), c.good)
+		// The successor's own update in place may give the node up.
+		successor := j.find(object.DaemonSet, j.app(c.app).workloadName(release{version: c.version}))
+		return slices.Contains(j.goods(), c.good) || !slices.ContainsFunc(j.nodes, func(n *node) bool {
+			return n.name == c.subject && !n.silent && (successor == nil || successor.controller.template.fits(n))
+		})
 	})
 }
 
