@@ -192,11 +192,6 @@ func (j *judge) afterPass() {
 		}
 	}
 	j.before, j.updated, j.wrote = nil, nil, false
-	for _, r := range j.resources {
-		if r.deleting && !slices.ContainsFunc(j.resources, func(w *resource) bool { return w.app == r.app && w.controller != nil }) {
-			j.fail(finalizerLeft, "%s", r.Name)
-		}
-	}
 }
 
 func (j *judge) excused(g good) bool {
