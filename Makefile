@@ -4,12 +4,13 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 FAULTS ?= 1000
+HISTORIES ?= 100000
 MODULES := . images/builder test/bench
 # test-race runs the end-to-end tests of these files: faults and election.
 RACE_FILES := $(addprefix test/e2e/,faults_test.go reads_test.go masters_test.go)
 RACE_TESTS ?= $(shell grep -ho '^func Test[[:alnum:]]*' $(RACE_FILES) | cut -c6- | paste -sd'|' -)
 
-.PHONY: build run test test-race test-node soak fuzz lint bench image release
+.PHONY: build run test test-race test-node soak histories fuzz lint bench image release
 
 build:
 	go build -ldflags '-s -w -X main.release=$(VERSION)' -o bin/ ./cmd/addon-manager
@@ -30,6 +31,9 @@ test-node: image
 
 soak:
 	go test -count=1 -timeout 0 -v -run TestSoak ./test/e2e -soak.faults $(FAULTS) $(if $(SEED),-soak.seed $(SEED),-soak.seed 0)
+
+histories:
+	go test -count=1 -timeout 0 -v -run TestHistories ./test/oracle -oracle.count $(HISTORIES) $(if $(SEED),-oracle.seed $(SEED))
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzReader -fuzztime $(or $(FUZZTIME),1m) ./internal/desired/manifest

@@ -87,6 +87,8 @@ type Stale struct {
 	StaleSince time.Time `json:"staleSince,omitzero"`
 	// ReplacedBy holds the IDs of the last manifests that came in its place.
 	ReplacedBy []string `json:"replacedBy,omitempty"`
+	// ReplacedIn is their addon, if that is not its own.
+	ReplacedIn string `json:"replacedIn,omitempty"`
 	// Holds are those that approve can lift now, and Lifted those that it has.
 	Holds  []report.HoldKind `json:"holds,omitempty"`
 	Lifted []report.HoldKind `json:"lifted,omitempty"`

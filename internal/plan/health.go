@@ -75,7 +75,7 @@ func idleHeirs(w *model.World, stale []*prune.Stale) map[object.Key]string {
 	for _, s := range stale {
 		for _, heir := range s.Heirs {
 			idle := heir.Kind == object.DaemonSet && heir.Live != nil && heir.Live.Health.Wanted == 0
-			if idle && s.Health.Wanted > 0 && faults[heir.Key] == "" && prune.Prunable(w, s) {
+			if idle && s.Health.Wanted > 0 && faults[heir.Key] == "" && s.MayBeReplacedBy(heir) && prune.Prunable(w, s) {
 				faults[heir.Key] = fmt.Sprintf("it wants no pods, and %s has %d", s.Key, s.Health.Wanted)
 			}
 		}

@@ -92,7 +92,7 @@ func (w *World) Released(addon string) bool {
 }
 
 // steadyAfter outlasts the moment for which a crash-looping pod is Ready. A shorter grace shortens it.
-const steadyAfter = 10 * time.Second
+const steadyAfter = 5 * time.Second
 
 // SteadyAt is when a pod that has only just become Ready can be trusted, or else zero.
 func (w *World) SteadyAt(pod *object.Object) time.Time {

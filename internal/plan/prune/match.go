@@ -15,7 +15,7 @@ import (
 // A manifest is new if it came after the object, and at most a grace before that turned stale.
 func match(w *model.World, x index, lines []*lineage, came arrivals) {
 	offers := findOffers(w, x, lines, came)
-	slices.SortStableFunc(offers, func(a, b offer) int { return slices.Compare(b.likeness[:], a.likeness[:]) })
+	slices.SortStableFunc(offers, func(a, b offer) int { return b.likeness.compare(a.likeness) })
 	taken := sets.New[*model.Item]()
 	for _, o := range offers {
 		if len(o.line.replacements) == 0 && !taken.Has(o.item) {
@@ -68,7 +68,7 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 					own = append(own, offer{line, it, likenessOf(s, it, at)})
 				}
 			}
-			slices.SortStableFunc(own, func(a, b offer) int { return slices.Compare(b.likeness[:], a.likeness[:]) })
+			slices.SortStableFunc(own, func(a, b offer) int { return b.likeness.compare(a.likeness) })
 			offers = append(offers, own[:min(len(own), maxOffers)]...)
 		}
 	}
@@ -101,6 +101,7 @@ func couldReplace(byKind map[kindInAddon][]*model.Item, s *Stale, addons sets.Se
 // likeness lists what two objects have in common, the strongest sign first.
 type likeness [8]int64
 
+// likenessOf takes the zero time to leave the arrival out.
 func likenessOf(s *Stale, it *model.Item, arrived time.Time) likeness {
 	count := func(alike bool) int64 {
 		if alike {
@@ -108,6 +109,8 @@ func likenessOf(s *Stale, it *model.Item, arrived time.Time) likeness {
 		}
 		return 0
 	}
+	// Two names may share a letter or two by chance.
+	const chance = 2
 	apps := it.Apps()
 	return likeness{
 		count(sharePort(s.Object, it.Object)),
@@ -116,9 +119,21 @@ func likenessOf(s *Stale, it *model.Item, arrived time.Time) likeness {
 		count(slices.ContainsFunc(s.Apps(), func(app string) bool { return slices.Contains(apps, app) })),
 		count(s.Kind == it.Kind),
 		arrived.UnixMilli(),
-		int64(sharedEnds(s.Name, it.Name)),
+		int64(max(chance, sharedEnds(s.Name, it.Name))),
 		count(s.Source() == it.From.File),
 	}
+}
+
+func (l likeness) compare(other likeness) int { return slices.Compare(l[:], other[:]) }
+
+// MayBeReplacedBy is true for a replacement, and for an heir that might as well be it.
+func (s *Stale) MayBeReplacedBy(it *model.Item) bool {
+	if slices.Contains(s.Replacements, it) {
+		return true
+	}
+	return slices.Contains(s.Heirs, it) && !slices.ContainsFunc(s.Replacements, func(chosen *model.Item) bool {
+		return len(chosen.Replaces()) > 0 || likenessOf(s, chosen, time.Time{}).compare(likenessOf(s, it, time.Time{})) > 0
+	})
 }
 
 // sharedEnds counts the bytes that two names start or end with alike.

@@ -40,7 +40,7 @@ func unready(reason string, starting bool) Hold {
 	return h
 }
 
-// firstUnready looks at the successors themselves. An idle heir holds a workload that serves. An
+// firstUnready looks at the successors themselves. An idle replacement holds a workload that serves. An
 // idle neighbour does so only if no successor serves.
 func firstUnready(in *input, s *Stale, swaps sets.Set[*model.Item]) Hold {
 	anyServes := slices.ContainsFunc(s.Successors, func(it *model.Item) bool {
@@ -54,10 +54,12 @@ func firstUnready(in *input, s *Stale, swaps sets.Set[*model.Item]) Hold {
 			}
 			return unready(fmt.Sprintf("its successor %s %s", it.Key, why), starting)
 		}
-		idle := isWorkload(it) && next.Health.Ready == 0
-		mustServe := !runsToCompletion(it.Kind) && slices.Contains(s.Heirs, it)
+		if !isWorkload(it) || next.Health.Ready > 0 {
+			continue
+		}
+		mustServe := !runsToCompletion(it.Kind) && s.MayBeReplacedBy(it)
 		// A custom resource has no count of Ready pods.
-		if idle && (s.Health.Ready > 0 && (!anyServes || mustServe) || mustServe && catalog.IsCustom(s.Kind) && s.Health.Healthy) {
+		if s.Health.Ready > 0 && (!anyServes || mustServe) || mustServe && catalog.IsCustom(s.Kind) && s.Health.Healthy {
 			return unready(fmt.Sprintf("its successor %s has no Ready pod", it.Key), false)
 		}
 	}

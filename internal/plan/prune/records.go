@@ -56,14 +56,17 @@ func withApprovals(w *model.World, verdicts []Verdict) []Verdict {
 
 func recordSize(record ledger.Stale) int {
 	const fixedFields = 220
-	return fixedFields + len(record.Object) + len(record.Addon) + len(strings.Join(record.ReplacedBy, `","`))
+	return fixedFields + len(record.Object) + len(record.Addon) + len(record.ReplacedIn) + len(strings.Join(record.ReplacedBy, `","`))
 }
 
 func nextRecord(w *model.World, v Verdict) ledger.Stale {
 	last := v.last
-	record := ledger.Stale{Object: v.ID(), Addon: v.Addon, Successors: digestOf(v.Successors), ReplacedBy: last.ReplacedBy}
+	record := ledger.Stale{Object: v.ID(), Addon: v.Addon, Successors: digestOf(v.Successors), ReplacedBy: last.ReplacedBy, ReplacedIn: last.ReplacedIn}
 	if len(v.Replacements) > 0 {
-		record.ReplacedBy = nil
+		record.ReplacedBy, record.ReplacedIn = nil, ""
+		if addon := v.Replacements[0].From.Addon; addon != v.Addon {
+			record.ReplacedIn = addon
+		}
 		for _, it := range v.Replacements[:min(len(v.Replacements), maxReplacedBy)] {
 			record.ReplacedBy = append(record.ReplacedBy, it.ID())
 		}

@@ -61,14 +61,24 @@ func newIndex(items model.Items) index {
 	return x
 }
 
+func (x index) names(id string) bool {
+	key, _ := object.ParseID(id)
+	return x.byKey[key] != nil
+}
+
 func sharePort(a, b *object.Object) bool {
 	_, shared := a.Workload.SharedHostPort(b.Workload)
 	return shared || a.Service.SharesAddress(b.Service)
 }
 
 // tiedTo returns the manifests that an object must wait for, whenever they came.
-func (x index) tiedTo(o *object.Object) []*model.Item {
+func (x index) tiedTo(s *Stale) []*model.Item {
+	o := s.Object
 	tied := slices.Clone(x.byAddon[o.Addon()])
+	// The next version may come in the file of a replacement that was never created.
+	if !slices.ContainsFunc(s.last.ReplacedBy, x.names) {
+		tied = append(tied, x.byAddon[s.last.ReplacedIn]...)
+	}
 	for _, app := range o.Apps() {
 		tied = append(tied, x.byApp[app]...)
 	}
@@ -98,7 +108,7 @@ func distinct(lists ...[]*model.Item) []*model.Item {
 func findSuccessors(w *model.World, items model.Items, stale []*Stale, came arrivals) {
 	x := newIndex(items)
 	for _, s := range stale {
-		s.Successors = x.tiedTo(s.Object)
+		s.Successors = x.tiedTo(s)
 	}
 	lines := findLineages(x, stale, came)
 	for _, line := range lines {

@@ -162,11 +162,8 @@ func findOperators(w *model.World, verdicts []Verdict) map[int][]int {
 		if object.IsWorkload(v.Kind) && v.Addon != "" {
 			workloadsOf[v.Addon] = append(workloadsOf[v.Addon], i)
 			// An old version that was kept for a broken one may be the only operator that runs.
-			for _, id := range v.last.ReplacedBy {
-				key, _ := object.ParseID(id)
-				if next := w.Live[key]; next != nil && next.Addon() != v.Addon {
-					workloadsOf[next.Addon()] = append(workloadsOf[next.Addon()], i)
-				}
+			if addon := v.last.ReplacedIn; addon != "" {
+				workloadsOf[addon] = append(workloadsOf[addon], i)
 			}
 		} else if v.Kind == object.CRD {
 			definitionOf[v.Defines] = i

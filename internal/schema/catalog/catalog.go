@@ -38,6 +38,8 @@ var (
 // Catalog is what discovery found. It is not changed once it is shared.
 type Catalog struct {
 	kinds map[object.Kind][]Resource
+	// all is sorted once, since every plan searches it.
+	all []Resource
 	// Failed lists the API versions whose discovery failed.
 	Failed []schema.GroupVersion
 }
@@ -46,8 +48,12 @@ type Catalog struct {
 func New(resources []Resource, failed []schema.GroupVersion) *Catalog {
 	c := &Catalog{kinds: map[object.Kind][]Resource{}, Failed: failed}
 	for _, r := range resources {
+		if r.Stored && len(c.kinds[r.Kind]) == 0 {
+			c.all = append(c.all, r)
+		}
 		c.kinds[r.Kind] = append(c.kinds[r.Kind], r)
 	}
+	slices.SortFunc(c.all, func(a, b Resource) int { return strings.Compare(a.Kind.String(), b.Kind.String()) })
 	return c
 }
 
@@ -70,16 +76,7 @@ func (c *Catalog) Preferred(kind object.Kind) (Resource, bool) {
 }
 
 // All returns the preferred version of every stored kind, in a fixed order.
-func (c *Catalog) All() []Resource {
-	var all []Resource
-	for _, versions := range c.kinds {
-		if versions[0].Stored {
-			all = append(all, versions[0])
-		}
-	}
-	slices.SortFunc(all, func(a, b Resource) int { return strings.Compare(a.Kind.String(), b.Kind.String()) })
-	return all
-}
+func (c *Catalog) All() []Resource { return slices.Clone(c.all) }
 
 // Named returns the stored kinds of this name in any group, whatever the case.
 func (c *Catalog) Named(name string) []Resource {
@@ -94,7 +91,7 @@ func (c *Catalog) GroupFailed(group string) bool {
 // Excusing returns the catalog with the failures of some groups forgotten.
 func (c *Catalog) Excusing(groups []string) *Catalog {
 	failed := slices.DeleteFunc(slices.Clone(c.Failed), func(gv schema.GroupVersion) bool { return slices.Contains(groups, gv.Group) })
-	return &Catalog{kinds: c.kinds, Failed: failed}
+	return &Catalog{kinds: c.kinds, all: c.all, Failed: failed}
 }
 
 // WhyUnserved explains a version that Find does not know, with the one to use instead.
