@@ -20,6 +20,8 @@ func TestDefaultSet(t *testing.T) {
 		"modes":                                     modes,
 		"admission controls":                        admissionControls,
 		"release --all":                             releaseAll,
+		"what a named set releases":                 releasedByANamedSet,
+		"what a named set leaves at delete":         leftByANamedSet,
 	} {
 		t.Run(name, func(t *testing.T) { test(defaultWorld(t)) })
 	}
@@ -163,4 +165,38 @@ func releaseAll(w *world) {
 	w.present("ConfigMap/left", "Deployment/inherited")
 	w.has("ConfigMap/left", "/metadata/labels", `{"addonmanager.kubernetes.io/mode":"Reconcile"}`)
 	w.omits(w.field("Deployment/app", "/metadata/annotations"), `"addon-manager/object"`, `"addon-manager/addon"`, `"addon-manager/source"`)
+}
+
+// namedNeighbour is a named set in a namespace that the default set's directory uses.
+func namedNeighbour(w *world) *world {
+	w.write("stays.yaml", configMap("stays", "one", reconciled))
+	named := w.sibling()
+	named.set = w.name
+	return named
+}
+
+func releasedByANamedSet(w *world) {
+	named := namedNeighbour(w)
+	named.write("app.yaml", idle("app", reconciled), configMap("app", "one", legacy))
+	named.sync()
+	named.operate("release", "app")
+	w.sync("--prune-whitelist=upstream")
+	w.present("Deployment/app", "ConfigMap/app")
+	w.has("Deployment/app", "/metadata/labels/addon-manager~1set", "")
+
+	w.write("app.yaml", idle("app", reconciled))
+	w.sync()
+	w.has("Deployment/app", "/metadata/labels/addon-manager~1set", "default")
+}
+
+func leftByANamedSet(w *world) {
+	named := namedNeighbour(w)
+	w.create(idle("adopted"))
+	named.write("adopted.yaml", idle("adopted", reconciled))
+	named.write("paused.yaml", idle("paused", reconciled))
+	named.sync("--adopt")
+	named.operate("pause", "paused")
+	named.operate("delete", "--yes")
+	w.sync()
+	w.present("Deployment/adopted", "Deployment/paused")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -136,4 +137,21 @@ func (w *world) shows(r report.Report, facts ...fact) {
 		text, _ := json.Marshal(r)
 		w.t.Fatalf("the report lacks %s:\n%s", strings.Join(missing, "; "), text)
 	}
+}
+
+// counting is an object whose grace is running.
+func counting(ref string) fact {
+	return fact{ref + " with a running grace", func(w *world, r report.Report) bool { return !w.pruneAt(r, ref).IsZero() }}
+}
+
+func (w *world) pruneAt(r report.Report, ref string) time.Time {
+	stale, _ := w.staleIn(r, ref)
+	return stale.PruneAt
+}
+
+// onHold is a hold on an object that a manifest names.
+func onHold(ref string, kind report.HoldKind) fact {
+	return fact{fmt.Sprintf("a %s hold on %s", kind, ref), func(w *world, r report.Report) bool {
+		return slices.ContainsFunc(r.Holds, func(h report.Hold) bool { return h.Kind == kind && w.is(h.Object, ref) })
+	}}
 }

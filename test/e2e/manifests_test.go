@@ -15,6 +15,8 @@ const (
 	legacy       = `metadata: {labels: {kubernetes.io/cluster-service: "true"}}`
 	onDelete     = `spec: {updateStrategy: {type: OnDelete}}`
 	selfDeleting = `spec: {ttlSecondsAfterFinished: 0, backoffLimit: 0}`
+	// starting keeps pods Pending, with nothing to say that they fail.
+	starting = `spec: {template: {spec: {schedulerName: nobody}}}`
 )
 
 func annotated(key, value string) string {
@@ -49,6 +51,10 @@ func manifest(apiVersion, kind, name string, edits ...string) string {
 	}
 	text, _ := yaml.Marshal(document)
 	return string(text)
+}
+
+func edited(document string, edits ...string) string {
+	return manifest("", "", "", append([]string{document}, edits...)...)
 }
 
 func overlay(base, edit tree.Map) {
@@ -115,4 +121,43 @@ func widget(name string, edits ...string) string {
 func roleBinding(name, role, account string, edits ...string) string {
 	return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", name, append([]string{fmt.Sprintf(
 		`{roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %s}, subjects: [{kind: ServiceAccount, name: %s, namespace: NS}]}`, role, account)}, edits...)...)
+}
+
+func statefulSet(name string, edits ...string) string { return controller("StatefulSet", name, edits) }
+
+func serviceAccount(name string) string { return manifest("v1", "ServiceAccount", name) }
+
+func replaces(refs string) string    { return annotated("addon-manager/replaces", refs) }
+func runsAs(account string) string   { return podSpec("serviceAccountName: " + account) }
+func selects(workload string) string { return fmt.Sprintf(`spec: {selector: {of: %s}}`, workload) }
+
+func mounts(configMap string) string {
+	return podSpec(fmt.Sprintf(`volumes: [{name: v, configMap: {name: %s}}]`, configMap))
+}
+
+func podLabelled(key, value string) string {
+	return fmt.Sprintf(`spec: {template: {metadata: {labels: {%s: %q}}}}`, key, value)
+}
+
+// reportingDefinition defines Widgets that are born with one condition False, as if their operator had just seen them.
+func reportingDefinition(condition string) string {
+	return edited(widgetDefinition(""), fmt.Sprintf(`
+spec:
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {status:
+      {type: object, x-kubernetes-preserve-unknown-fields: true, default: {conditions: [{type: %s, status: "False", reason: Broken}]}}}}}}`, condition))
+}
+
+// webhook fails closed, and takes the ConfigMaps with the label hooked=NS alone. Its kind is Validating or Mutating.
+func webhook(kind, service string) string {
+	return manifest("admissionregistration.k8s.io/v1", kind+"WebhookConfiguration", "NS", fmt.Sprintf(`
+webhooks:
+- {name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: %s, namespace: NS}},
+   objectSelector: {matchLabels: {hooked: NS}}, rules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [configmaps]}]}`, service))
+}
+
+// apiService is never available, since simulated pods have no address. That spoils discovery for the whole cluster.
+func apiService(service string) string {
+	return manifest("apiregistration.k8s.io/v1", "APIService", "v1.NS.example.org", fmt.Sprintf(
+		`spec: {group: NS.example.org, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: %s, namespace: NS}}`, service))
 }

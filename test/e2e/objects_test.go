@@ -20,6 +20,8 @@ import (
 
 // paths gives each kind's collection. The tests read the cluster with none of the product's client code.
 var paths = map[string]string{
+	"APIService":                     "/apis/apiregistration.k8s.io/v1/apiservices",
+	"ClusterRoleBinding":             "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 	"ClusterRole":                    "/apis/rbac.authorization.k8s.io/v1/clusterroles",
 	"ConfigMap":                      "/api/v1/namespaces/NS/configmaps",
 	"CustomResourceDefinition":       "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
@@ -34,6 +36,7 @@ var paths = map[string]string{
 	"MutatingWebhookConfiguration":   "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
 	"Namespace":                      "/api/v1/namespaces",
 	"Node":                           "/api/v1/nodes",
+	"PersistentVolume":               "/api/v1/persistentvolumes",
 	"PersistentVolumeClaim":          "/api/v1/namespaces/NS/persistentvolumeclaims",
 	"Pod":                            "/api/v1/namespaces/NS/pods",
 	"ReplicationController":          "/api/v1/namespaces/NS/replicationcontrollers",
@@ -42,6 +45,7 @@ var paths = map[string]string{
 	"Secret":                         "/api/v1/namespaces/NS/secrets",
 	"Service":                        "/api/v1/namespaces/NS/services",
 	"ServiceAccount":                 "/api/v1/namespaces/NS/serviceaccounts",
+	"StatefulSet":                    "/apis/apps/v1/namespaces/NS/statefulsets",
 	"ValidatingWebhookConfiguration": "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
 	"Widget":                         "/apis/GROUP.example.com/v1/namespaces/NS/widgets",
 }

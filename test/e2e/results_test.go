@@ -114,3 +114,12 @@ func (w *world) validateFails() report.Report {
 	w.t.Helper()
 	return report.Report{Failures: w.validate(1).Failures}
 }
+
+// pass makes one pass, for a step whose exit code depends on how far the controllers have come.
+func (w *world) pass(flags ...string) (outcome report.Report) {
+	w.t.Helper()
+	p := w.start(slices.Concat(syncArgs(flags), []string{"--wait=false", "-o", "json"})...)
+	equal(w, "whether the exit code is 0 or 1", slices.Contains([]int{0, 1}, p.wait()), true)
+	check(w.t, json.Unmarshal([]byte(p.stdout.String()), &outcome))
+	return outcome
+}
