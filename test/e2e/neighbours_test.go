@@ -53,7 +53,7 @@ func TestNeighbourExcusesNoMassDeletion(t *testing.T) {
 
 func TestReplacementsAreNoMassDeletion(t *testing.T) {
 	for name, next := range map[string][]string{
-		"one for one":    {deployment("v"), deployment("w"), deployment("x"), deployment("y"), deployment("z")},
+		"one for one":    {deployment("a2"), deployment("b2"), deployment("c2"), deployment("d2"), deployment("e2")},
 		"one names them": {deployment("all", replaces("Deployment/a, Deployment/b, Deployment/c, Deployment/d, Deployment/e"))},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
@@ -23,35 +21,33 @@ var (
 	soakSeed   = flag.Uint64("soak.seed", 1, "the seed of TestSoak; 0 picks one")
 )
 
-const soakNodes = 3
+const (
+	soakNodes = 3
+	soakGrace = 2 * time.Second
+	// faultsPerStory are spread over its edits.
+	faultsPerStory = 5
+)
 
 // soak upgrades two addons again and again, by renaming them, while things go wrong.
 type soak struct {
 	*world
-	random  *rand.Rand
-	proxy   *proxy
-	daemon  *process
-	version int
+	random *rand.Rand
+	proxy  *proxy
+	daemon *process
+	// current is in the files, and good is the last that stood alone.
+	current, good release
+	releases      int
+	// excused is true when a removal in this story may have stood for a grace.
+	excused bool
 	// fixed holds the UIDs of the objects that must never be deleted.
 	fixed map[string]string
 }
 
-func (s *soak) startDaemon() {
-	s.daemon = s.world.daemon("--prune-grace=0", "--prune-whitelist=all", "--listen=127.0.0.1:0", "--resync=20s")
+func (s *soak) newDaemon(flags ...string) *process {
+	return s.world.daemon(append(flags, "--prune-grace="+soakGrace.String(), everyKind, "--listen=127.0.0.1:0")...)
 }
 
-func (s *soak) upgrade(image string) {
-	s.version++
-	web, agent := fmt.Sprint("web-", s.version), fmt.Sprint("agent-", s.version)
-	s.write("web.yaml", configMap(web, "one"), deployment(web, container("image: "+image), podSpec("volumes: [{name: v, configMap: {name: "+web+"}}]")))
-	s.write("agent.yaml", daemonSet(agent, withHostPort("app"), podSpec(highPriority)))
-}
-
-// converged is true when just the present version of each addon exists, and works.
-func (s *soak) converged() bool {
-	return s.field("Deployment/", "/items/2") == "" && s.field("DaemonSet/", "/items/1") == "" &&
-		len(s.readyPods(fmt.Sprint("web-", s.version))) == 1 && len(s.readyPods(fmt.Sprint("agent-", s.version))) == soakNodes
-}
+func (s *soak) startDaemon() { s.daemon = s.newDaemon("--resync=20s") }
 
 // request applies a fault to some requests, and returns when one has met it.
 func (s *soak) request(matches func(*http.Request) bool, f fault, provoke func()) {
@@ -104,7 +100,7 @@ func (s *soak) faults() []namedFault {
 			s.delete(s.ledgerRef())
 		}},
 		{"second leader", 20, func() {
-			other := s.world.daemon("--prune-grace=0", "--prune-whitelist=all", "--listen=127.0.0.1:0")
+			other := s.newDaemon()
 			other.awaitMetric(`addon_manager_leader{set="NS"} 1`)
 			s.request(isWrite, loseReply, s.nudge)
 			other.kill()
@@ -115,6 +111,40 @@ func (s *soak) faults() []namedFault {
 	}
 }
 
+func (s *soak) draw(deck []namedFault, spareDaemon bool) (faults []namedFault) {
+	for len(faults) < faultsPerStory {
+		if f := deck[s.random.IntN(len(deck))]; !spareDaemon || f.name != "kill -9" {
+			faults = append(faults, f)
+		}
+	}
+	return faults
+}
+
+// tell makes a story's edits, each followed by its share of the faults.
+func (s *soak) tell(next story, faults []namedFault) {
+	s.good, s.excused = s.current, false
+	var names []string
+	for _, f := range faults {
+		names = append(names, f.name)
+	}
+	s.t.Logf("from release %d, %s: %s", s.good.number, next.name, strings.Join(names, ", "))
+	// A restart comes last, since the other faults need a server that answers.
+	var restarts []namedFault
+	for i, edit := range next.edits {
+		edit()
+		for _, f := range faults[i*len(faults)/len(next.edits) : (i+1)*len(faults)/len(next.edits)] {
+			if strings.HasSuffix(f.name, "restart") {
+				restarts = append(restarts, f)
+			} else {
+				f.inject()
+			}
+		}
+	}
+	for _, f := range restarts {
+		f.inject()
+	}
+}
+
 func (s *soak) gauge(name string) float64 {
 	_, metrics := s.daemon.fetch("/metrics")
 	value, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindStringSubmatch(metrics)[1], 64)
@@ -122,7 +152,7 @@ func (s *soak) gauge(name string) float64 {
 	return value
 }
 
-// footprint holds a sample from the end of each upgrade.
+// footprint holds a sample from the end of each story.
 type footprint struct{ goroutines, mebibytes []float64 }
 
 func TestSoak(t *testing.T) {
@@ -137,22 +167,14 @@ func TestSoak(t *testing.T) {
 	w.create(configMap("theirs", "one"))
 	w.write("steady.yaml", idle("steady"))
 	w.write("kept.yaml", configMap("kept", "one", annotated("addon-manager/prune", "false")))
-	s.upgrade("app")
+	w.write("hook.yaml", webhook("Validating", "front"))
+	s.publish(release{image: "app", file: "web.yaml", after: -1})
 	w.sync()
 	w.remove("kept.yaml")
-	for _, ref := range []string{"ConfigMap/theirs", "ConfigMap/kept", "Deployment/steady"} {
+	for _, ref := range []string{"ConfigMap/theirs", "ConfigMap/kept", "Deployment/steady", "Service/front", "ValidatingWebhookConfiguration/NS"} {
 		s.fixed[ref] = w.uid(ref)
 	}
-	readyOf := func(prefix string) func(map[types.UID]*corev1.Pod) int {
-		return func(ready map[types.UID]*corev1.Pod) (count int) {
-			for _, pod := range ready {
-				if strings.HasPrefix(pod.Name, prefix) {
-					count++
-				}
-			}
-			return count
-		}
-	}
+	witness := w.witness()
 	s.startDaemon()
 
 	var deck []namedFault
@@ -161,36 +183,32 @@ func TestSoak(t *testing.T) {
 	}
 	var late footprint
 	counts := map[string]int{}
-	for injected := 0; injected < *soakFaults; {
-		leastWeb, leastAgents := w.watchService(readyOf("web-")), w.watchService(readyOf("agent-"))
+	var stories []story
+	told, excused := 0, 0
+	for injected := 0; injected < *soakFaults; told++ {
+		if len(stories) == 0 {
+			stories = s.stories()
+			s.random.Shuffle(len(stories), reflect.Swapper(stories))
+		}
+		next := stories[0]
+		stories = stories[1:]
 		// One process must last through the second half, for its memory to mean anything.
 		secondHalf := injected >= *soakFaults/2
-		fixLater := s.random.IntN(4) == 0
-		s.upgrade(map[bool]string{true: cluster.Unpullable, false: "app"}[fixLater])
-		var restart *namedFault
-		for range 5 {
-			f := deck[s.random.IntN(len(deck))]
-			switch {
-			case secondHalf && f.name == "kill -9":
-				continue
-			case strings.HasSuffix(f.name, "restart") && restart == nil:
-				restart = &f
-			default:
-				f.inject()
-			}
-			injected++
+		faults := s.draw(deck, secondHalf)
+		for _, f := range faults {
 			counts[f.name]++
 		}
-		if restart != nil {
-			restart.inject()
-		}
-		if fixLater {
-			s.write("web.yaml", deployment(fmt.Sprint("web-", s.version)))
-		}
-		w.eventually(fmt.Sprintf("version %d stands alone", s.version), s.converged)
+		injected += len(faults)
+
+		s.tell(next, faults)
+		converged := soon(s.converged)
 		s.proxy.heal()
-		if web, agents := leastWeb(), leastAgents(); web < 1 || agents < soakNodes-1 {
-			t.Fatalf("on the way to version %d there were only %d web pods and %d agents", s.version, web, agents)
+		witness.judge(s.excused)
+		if !converged {
+			t.Fatalf("release %d never stood alone: %+v", s.current.number, w.status())
+		}
+		if s.excused {
+			excused++
 		}
 		for ref, uid := range s.fixed {
 			equal(w, "the UID of "+ref, w.uid(ref), uid)
@@ -200,7 +218,7 @@ func TestSoak(t *testing.T) {
 			late.mebibytes = append(late.mebibytes, s.gauge("go_memstats_next_gc_bytes")/(1<<20))
 		}
 	}
-	t.Logf("%d upgrades under faults: %v", s.version-1, counts)
+	t.Logf("%d stories, %d with a removal that stood for a grace; %d moments judged; faults: %v", told, excused, witness.moments, counts)
 	for name, samples := range map[string][]float64{"goroutines": late.goroutines, "MiB of heap goal": late.mebibytes} {
 		third := max(1, len(samples)/3)
 		first, last := slices.Max(samples[:third]), slices.Min(samples[len(samples)-third:])
