@@ -65,8 +65,9 @@ func TestReplacementThatLostATolerationHoldsThePrune(t *testing.T) {
 	w.awaitStatus(heldFor("DaemonSet/old", report.CauseCoverage), inState("agent", report.Healthy))
 	w.awaitReady("old", nodeCount+1)
 
-	w.delete("Node/" + tainted)
+	w.patch("Node/"+tainted, `spec: {taints: null}`)
 	w.awaitAbsent("DaemonSet/old")
+	w.awaitReady("new", nodeCount+1)
 }
 
 func TestDaemonSetThatLeftEveryNodeIsUnhealthy(t *testing.T) {
@@ -98,4 +99,15 @@ func TestDaemonSetThatLeftEveryNodeIsUnhealthy(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplacementThatCameEarlierMustCoverTheNodesToo(t *testing.T) {
+	w := newWorld(t)
+	w.write("agent/old.yaml", daemonSet("old"))
+	w.sync()
+	w.write("agent/new.yaml", daemonSet("new", onNodes("node-1")))
+	w.sync()
+	w.remove("agent/old.yaml")
+	w.shows(w.syncFails(quickly), heldFor("DaemonSet/old", report.CauseCoverage))
+	w.awaitReady("old", nodeCount)
 }

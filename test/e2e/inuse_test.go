@@ -194,22 +194,23 @@ func TestTemplatesDecideWherePodsMayNotBeListed(t *testing.T) {
 	workloads := []string{deployment("a", mounts("needed")), deployment("b", mounts("needed"))}
 	w.write("app.yaml", workloads...)
 	w.write("config.yaml", configMap("needed", "one"), configMap("unused", "one"))
-	daemon := w.daemon("--prune-whitelist=Deployment,ConfigMap", "--prune-grace=0")
+	daemon := w.daemon("--prune-whitelist=Deployment,ConfigMap", longGrace)
 	w.awaitField("Deployment/a", "/status/availableReplicas", "1")
 	w.awaitField("Deployment/b", "/status/availableReplicas", "1")
 
 	w.remove("config.yaml")
-	w.awaitAbsent("ConfigMap/unused")
 	w.write("later.yaml", configMap("later", "one"))
 	var status report.Report
 	w.eventually("a later pass is published", func() bool {
 		status = w.report(0, "status")
-		return inState("later", report.Healthy).isTrue(w, status)
+		return len(w.missing(status, []fact{inState("later", report.Healthy), counting("ConfigMap/unused")})) == 0
 	})
 	w.shows(status, heldFor("ConfigMap/needed", report.CauseInUse))
-	w.present("ConfigMap/needed")
 	namesPods := regexp.MustCompile(`\bpods\b`).MatchString
 	equal(w, "the warnings about pods", len(slices.DeleteFunc(status.Warnings, func(p report.Problem) bool { return !namesPods(p.Message) })), 1)
+	w.lift(status, "ConfigMap/unused", report.HoldGrace)
+	w.awaitAbsent("ConfigMap/unused")
+	w.present("ConfigMap/needed")
 	daemon.stop()
 	logged := slices.DeleteFunc(daemon.log(), func(r record) bool { return r.Level != "WARN" || !namesPods(r.Reason) })
 	equal(w, "how often the log says so", len(logged), 1)
@@ -223,12 +224,12 @@ func TestCustomResourcesGoBeforeTheirOperator(t *testing.T) {
 		command []string
 		timeout string
 	}{
-		"in a prune": {removeFiles, syncArgs([]string{everyKind}), "--health-timeout="},
+		"in a prune": {removeFiles, syncArgs([]string{everyKind, "--prune-limit=100%"}), "--health-timeout="},
 		"in a prune of what is left behind": {func(w *world) {
 			removeFiles(w)
 			w.pass(longGrace)
 			w.operate("approve", "operator", "--hold=left-behind")
-		}, syncArgs(nil), "--health-timeout="},
+		}, syncArgs([]string{"--prune-limit=100%"}), "--health-timeout="},
 		"in the deletion of a set": {func(*world) {}, []string{"delete", "--yes"}, "--timeout="},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -72,7 +72,7 @@ func TestApproveIsGoodOnce(t *testing.T) {
 		w.awaitStatus(inState("many", report.Healthy))
 		equal(w, "the approvals with nothing held", len(w.operate("approve").Steps), 0)
 		w.remove("many.yaml")
-		w.awaitStatus(held("Deployment/a", report.RuleMassDeletion), offers("addon-manager approve many --set NS"))
+		w.awaitStatus(held("Deployment/a", report.RuleMassDeletion), offers("addon-manager approve many --hold=mass --set NS"))
 		w.present("Deployment/a", "Deployment/d")
 		equal(w, "the approvals", len(w.operate("approve").objects("approve")), 4)
 		w.eventually("only the kept one is left", func() bool { return w.field("Deployment/", "/items/1") == "" })

@@ -35,7 +35,7 @@ func TestTerminalLayout(t *testing.T) {
 	daemon := w.start("run", "--prune-grace=1h")
 	w.awaitStatus(held("Deployment/old", report.RuleGrace), inState("typo", report.Failed))
 	w.hasLines(w.exits(0, "status"), `ADDON +STATE +READY +PODS +MESSAGE`, `app +Paused +2/2 +1/1.*`, `failed   typo.yaml:\d+: Deployment/NS/typo: .+`,
-		`paused   app: .*NS.*a hotfix.*`, `stale    Deployment/NS/old: .+`, ` {9}.*addon-manager approve old --set NS`)
+		`paused   app: .*NS.*a hotfix.*`, `stale    Deployment/NS/old: .+`, ` {9}.*addon-manager approve old --hold=grace --set NS`)
 	w.write("new.yaml", configMap("new", "one"))
 	w.awaitStatus(inState("new", report.Healthy))
 	daemon.stop()

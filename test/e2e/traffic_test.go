@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -134,6 +136,23 @@ func TestTrafficStaysThroughSeveralBrokenVersions(t *testing.T) {
 	w.awaitSettled(1)
 	w.serves("front")
 	w.eventually("the others have lost their rights", func() bool { return slices.Equal(w.subjects(rights), []string{"v1"}) })
+}
+
+func TestTrafficAndRightsStayWhileAListFails(t *testing.T) {
+	for name, workload := range upgrades {
+		for _, resource := range []string{"deployments", "pods"} {
+			t.Run(name+", "+resource, func(t *testing.T) {
+				w := newWorld(t)
+				daemon, _ := w.stallUpgrade(workload)
+				daemon.stop()
+				w.behindProxy().inject(always, func(r *http.Request) bool {
+					return !isWrite(r) && strings.Contains(r.URL.Path, "/"+resource)
+				}, refuse(http.StatusInternalServerError))
+				w.shows(w.pass(), showsTheFault)
+				equal(w, "the Ready pods behind the Service, and the subjects", fmt.Sprint(w.serving("front"), w.subjects(rights)), "1 [v1 v2]")
+			})
+		}
+	}
 }
 
 func TestRightsAndTrafficAreTakenAwayAtOnce(t *testing.T) {
