@@ -110,12 +110,13 @@ func TestCorpusUpgrades(t *testing.T) {
 		}
 		var want []string
 		if name == "metallb" {
-			want = []string{"addresspools.metallb.io: " + string(report.CauseLeftBehind)}
+			// That CRD's conversion webhook calls the old Service.
+			want = []string{"addresspools.metallb.io: " + string(report.CauseLeftBehind), "webhook-service: " + string(report.CauseInUse)}
 		}
 		equal(w, "what is left of "+name, left, want)
 		w.quiet("--prune-whitelist=all", outcome.Directory)
 	}
-	w.absent("DaemonSet/kube-system/kube-flannel-ds", "ConfigMap/kube-system/kube-flannel-cfg", "Secret/metallb-system/webhook-server-cert", "Service/metallb-system/webhook-service")
+	w.absent("DaemonSet/kube-system/kube-flannel-ds", "ConfigMap/kube-system/kube-flannel-cfg", "Secret/metallb-system/webhook-server-cert")
 	w.has("DaemonSet/kube-flannel/kube-flannel-ds", "/status/numberReady", "2")
 }
 

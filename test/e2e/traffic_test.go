@@ -53,7 +53,10 @@ func TestKeptVersionKeepsItsTrafficAndRights(t *testing.T) {
 			daemon, status := w.stallUpgrade(workload)
 			daemon.kill()
 			w.mentions(w.exits(0, "status"), w.wayOut(status, frontService), w.wayOut(status, rights))
-			for _, write := range w.writesDuring(func() { w.syncFails(everyKind, quickly) }) {
+			for _, write := range w.writesDuring(func() {
+				w.pass(everyKind)
+				w.syncFails(everyKind, quickly)
+			}) {
 				w.omits(write.URI, "/services", "rolebindings")
 			}
 			w.serves("front")
@@ -148,8 +151,9 @@ func TestTrafficAndRightsStayWhileAListFails(t *testing.T) {
 				w.behindProxy().inject(always, func(r *http.Request) bool {
 					return !isWrite(r) && strings.Contains(r.URL.Path, "/"+resource)
 				}, refuse(http.StatusInternalServerError))
-				w.shows(w.pass(), showsTheFault)
+				outcome := w.pass()
 				equal(w, "the Ready pods behind the Service, and the subjects", fmt.Sprint(w.serving("front"), w.subjects(rights)), "1 [v1 v2]")
+				w.shows(outcome, showsTheFault)
 			})
 		}
 	}
