@@ -62,9 +62,13 @@ func (w *world) install(folder string) (outcome report.Report, retries int) {
 func (w *world) installsOnce(folder string) report.Report {
 	w.t.Helper()
 	outcome, retries := w.install(folder)
+	// The API server itself decides whether one is available, and takes its time.
+	hasAPIService := slices.ContainsFunc(outcome.Changes, func(c report.Change) bool { return c.Object.Kind == "APIService" })
 	writes := slices.DeleteFunc(w.writesDuring(func() { w.install(folder) }), func(write cluster.Request) bool {
-		return w.cluster.Controllers && (strings.Contains(write.URI, "/configmaps/addon-manager-"+w.set+"?") ||
-			strings.Contains(write.URI, "-state?") && strings.Contains(w.field(w.ledgerRef(), "/data"), "outcome"))
+		if strings.Contains(write.URI, "/configmaps/addon-manager-"+w.set+"?") {
+			return w.cluster.Controllers || hasAPIService
+		}
+		return w.cluster.Controllers && strings.Contains(write.URI, "-state?") && strings.Contains(w.field(w.ledgerRef(), "/data"), "outcome")
 	})
 	if len(writes) != retries {
 		w.t.Fatalf("a second sync of %s wrote: %v", folder, writes)
