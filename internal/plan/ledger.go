@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -35,6 +36,12 @@ func nextLedger(w *model.World, statuses model.Statuses, order rollout.Order, ve
 		accepted.Insert(w.Ledger.Accepted...)
 		maps.Copy(next.Addons, w.Ledger.Addons)
 		maps.Copy(next.Jobs, w.Ledger.Jobs)
+		for uid, record := range w.Ledger.Stale {
+			if key, _ := object.ParseID(record.Object); w.UnreadKinds[key.Kind] != nil && w.Live[key] == nil {
+				record.StaleSince, record.Since = cmp.Or(record.StaleSince, record.Since), time.Time{}
+				next.Stale[uid] = record
+			}
+		}
 		for id, change := range w.Ledger.Changes {
 			if key, _ := object.ParseID(id); w.Desired.ByKey[key] == nil || w.Unread[key] != nil {
 				next.Changes[id] = change

@@ -2,6 +2,7 @@
 package model
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -74,6 +75,14 @@ type Snapshot struct {
 	DeletedJobs map[object.Key]object.Deletion
 	// Warnings say what could not be looked at.
 	Warnings []string
+}
+
+// UnreadWorkloads returns the error of a failed list of any kind of workload, or nil.
+func (s Snapshot) UnreadWorkloads() (err error) {
+	for _, kind := range object.WorkloadKinds {
+		err = cmp.Or(err, s.UnreadKinds[kind])
+	}
+	return err
 }
 
 // Paused reports whether a pause in the ledger covers an addon.

@@ -49,6 +49,12 @@ func findUsage(in *input, verdicts []Verdict) usage {
 	u.addBackends(in, verdicts)
 	u.addContents(in, verdicts)
 	u.operators = findOperators(in.World, verdicts)
+	// A custom resource that could not be listed may be waiting for its operator.
+	for _, kind := range object.ParseKinds(in.Ledger.Kinds) {
+		if err := in.UnreadKinds[kind]; err != nil && catalog.IsCustom(kind) {
+			u.doubt(verdicts, func(v Verdict) bool { return object.IsWorkload(v.Kind) }, err)
+		}
+	}
 	return u
 }
 
@@ -124,10 +130,8 @@ func (u usage) addPodUses(in *input, verdicts []Verdict) {
 			}
 		}
 	}
-	for _, kind := range object.WorkloadKinds {
-		if err := in.UnreadKinds[kind]; err != nil {
-			failures = append(failures, err.Error())
-		}
+	if err := in.UnreadWorkloads(); err != nil {
+		failures = append(failures, err.Error())
 	}
 	if len(failures) > 0 {
 		u.doubt(verdicts, forPods, errors.New(slices.Min(failures)))

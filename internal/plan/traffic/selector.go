@@ -19,7 +19,7 @@ const maxRoutes = 5
 // earlier routes are remembered, since the new version may fail after its first Ready pod.
 func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 	wanted, live := it.Service.Selector, it.Live.Service.Selector
-	changing := !maps.Equal(wanted, live)
+	changing := len(live) > 0 && !maps.Equal(wanted, live)
 	if len(wanted) == 0 || !changing && len(w.Ledger.Changes) == 0 {
 		return decision{}
 	}
@@ -31,7 +31,16 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 	if len(routes) == 0 {
 		return decision{}
 	}
-	pods := old.in(it.Namespace)
+	pods, err := old.in(it.Namespace)
+	if err != nil {
+		// While it is not known who serves, the Service stays as it is.
+		d := decision{routes: routes[:min(len(routes), maxRoutes)]}
+		if i := slices.IndexFunc(routes, isLive); changing {
+			d.edit = func(document tree.Map) { useRoute(document, routes[i]) }
+			d.reason = fmt.Sprintf("it keeps its selector while a list fails: %v", err)
+		}
+		return d
+	}
 	routes = slices.DeleteFunc(routes, func(route ledger.Route) bool {
 		return maps.Equal(route.Selector, wanted) || !slices.ContainsFunc(pods, func(pod oldPod) bool { return object.Selector(route.Selector).Selects(pod.Object) })
 	})
@@ -39,7 +48,6 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 	if len(routes) == 0 {
 		return d
 	}
-	// While it is not known, the Service stays as it is.
 	served, steadyAt, err := hasReadyPod(w, &old.reader, it)
 	if served && (!changing || steadyAt.IsZero()) || err != nil && !changing {
 		return d

@@ -19,9 +19,11 @@ func decideSubjects(it *model.Item, old *oldVersions) decision {
 		if slices.Contains(it.Subjects, account) || slices.Contains(kept, account) || !wasApplied(it.Live, account) {
 			continue
 		}
-		pods := old.in(account.Namespace)
+		pods, err := old.in(account.Namespace)
 		if i := slices.IndexFunc(pods, func(pod oldPod) bool { return pod.Workload.ServiceAccount == account }); i >= 0 {
 			kept, users = append(kept, account), append(users, fmt.Sprintf("%s, which pods of %s run as", account, pods[i].of))
+		} else if err != nil {
+			kept, users = append(kept, account), append(users, fmt.Sprintf("%s, while a list fails: %v", account, err))
 		}
 	}
 	if len(kept) == 0 {

@@ -6,6 +6,7 @@
 package traffic
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -41,7 +42,7 @@ type decision struct {
 // Decide looks at the Services whose selector changes, and the bindings that lose a subject.
 func Decide(w *model.World, items model.Items, stale []*prune.Stale) Result {
 	result := Result{Edited: map[*model.Item]*manifest.Entry{}, Changes: map[string]ledger.Change{}}
-	old := &oldVersions{reader: model.Reader{Facts: w.Facts}, items: items, stale: stale}
+	old := &oldVersions{reader: model.Reader{Facts: w.Facts}, items: items, stale: stale, unreadKind: w.UnreadWorkloads()}
 	for _, it := range items.All {
 		var d decision
 		switch {
@@ -75,7 +76,14 @@ type oldVersions struct {
 	reader model.Reader
 	items  model.Items
 	stale  []*prune.Stale
-	known  map[string][]oldPod
+	// unreadKind is the error of a list of workloads, among which there may be more.
+	unreadKind error
+	known      map[string]found
+}
+
+type found struct {
+	pods []oldPod
+	err  error
 }
 
 // oldPod is a pod, or a workload that stands in for its pods.
@@ -85,14 +93,16 @@ type oldPod struct {
 }
 
 // in returns the pods of replaced workloads, and those that an update in place has yet to replace.
-func (o *oldVersions) in(namespace string) []oldPod {
-	if pods, found := o.known[namespace]; found {
-		return pods
+// With an error, there may be more.
+func (o *oldVersions) in(namespace string) ([]oldPod, error) {
+	if f, known := o.known[namespace]; known {
+		return f.pods, f.err
 	}
 	var pods []oldPod
+	failure := o.unreadKind
 	add := func(workload *object.Object, isOld func(*object.Object) bool) {
-		// After a failed list, the template stands in.
-		running, _ := o.reader.Running(workload)
+		running, err := o.reader.Running(workload)
+		failure = cmp.Or(failure, err)
 		for _, pod := range running {
 			if isOld(pod) {
 				pods = append(pods, oldPod{pod, workload.Key})
@@ -116,10 +126,10 @@ func (o *oldVersions) in(namespace string) []oldPod {
 		}
 	}
 	if o.known == nil {
-		o.known = map[string][]oldPod{}
+		o.known = map[string]found{}
 	}
-	o.known[namespace] = pods
-	return pods
+	o.known[namespace] = found{pods, failure}
+	return pods, failure
 }
 
 // applied returns what the last installer asked for, or the live object if that is not known.
