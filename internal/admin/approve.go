@@ -145,7 +145,7 @@ func (a Approval) liftStale(l *ledger.Ledger) (steps []Step) {
 		default:
 			// The holds that are named with a present one may be those that follow it.
 			record.Lifted = sets.List(sets.New(a.Holds...).Delete(report.HoldOrder, report.HoldTraffic, report.HoldLeftBehind).Insert(named...).Insert(record.Lifted...))
-			say("approve", "will be pruned once the other rules allow ("+prune.HoldFlag(named)+")")
+			say("approve", "will be pruned once the other rules allow ("+prune.HoldFlag(record.Lifted)+")")
 		}
 		l.Stale[uid] = record
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/observe"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/text"
@@ -35,6 +36,7 @@ type Uninstall struct {
 	// kept gives by UID the reason for each that stays.
 	kept           map[string]string
 	deleting, gone sets.Set[string]
+	callers        model.Facts
 	// leaving lists the API groups that go with the set's own API services, working or not.
 	leaving []string
 }
@@ -51,6 +53,9 @@ func (s *Set) PlanDelete(ctx context.Context) (*Uninstall, error) {
 	slices.Reverse(objects)
 	slices.SortStableFunc(objects, func(a, b *object.Object) int { return prune.DeletionStage(a.Kind) - prune.DeletionStage(b.Kind) })
 	u := &Uninstall{Result: s.newResult(), set: s, objects: objects, kept: map[string]string{}, gone: sets.New[string]()}
+	if err := u.readCallers(ctx); err != nil {
+		return nil, err
+	}
 	u.decide(ctx)
 	for _, o := range objects {
 		if why := u.kept[o.UID]; why != "" {
@@ -63,10 +68,31 @@ func (s *Set) PlanDelete(ctx context.Context) (*Uninstall, error) {
 	return u, nil
 }
 
+// readCallers lists everyone's webhooks and APIServices, as far as it may.
+func (u *Uninstall) readCallers(ctx context.Context) error {
+	u.callers.Answers = map[model.NeedID]model.Answer{}
+	for _, need := range prune.CallerNeeds() {
+		resource, served := u.set.catalog.Preferred(need.Selection.Kind)
+		if !served {
+			continue
+		}
+		found, _, err := u.set.client.List(ctx, kube.Query{Resource: resource})
+		if err != nil && !apierrors.IsForbidden(err) {
+			return fmt.Errorf("cannot list %s: %w", resource.Kind, err)
+		}
+		u.callers.Answers[need.ID()] = model.Answer{Objects: found}
+	}
+	return nil
+}
+
+func (u *Uninstall) plan() prune.Uninstall {
+	return prune.PlanUninstall(u.set.home.Set, u.set.ledger, u.objects, u.kept, u.callers)
+}
+
 // decide adds to what is kept, until nothing that stays needs anything that goes.
 func (u *Uninstall) decide(ctx context.Context) {
 	for {
-		u.kept, u.deleting, u.leaving = prune.PlanUninstall(u.set.ledger, u.objects, u.kept).Kept, sets.New[string](), nil
+		u.kept, u.deleting, u.leaving = u.plan().Kept, sets.New[string](), nil
 		// A CRD that stays for its contents may need a conversion webhook.
 		needsMore := false
 		for _, o := range u.objects {
@@ -137,7 +163,10 @@ func (u *Uninstall) Run(ctx context.Context, timeout time.Duration) (Result, err
 	if s.catalog, err = s.client.Discover(ctx); err != nil {
 		return result, err
 	}
-	planned := prune.PlanUninstall(s.ledger, u.objects, u.kept)
+	if err := u.readCallers(ctx); err != nil {
+		return result, err
+	}
+	planned := u.plan()
 	u.kept = planned.Kept
 	deadline := time.Now().Add(timeout)
 

@@ -47,6 +47,8 @@ type Ledger struct {
 	Addons map[string]Addon `json:"addons,omitempty"`
 	// Stale is keyed by UID, so that an object made anew starts a new grace.
 	Stale map[string]Stale `json:"stale,omitempty"`
+	// MassPruned counts the objects of a mass deletion that were approved and are gone, while the rest are held.
+	MassPruned int `json:"massPruned,omitempty"`
 	// Arrivals, Changes and Jobs are keyed by object ID.
 	Arrivals map[string]Arrival `json:"arrivals,omitempty"`
 	Changes  map[string]Change  `json:"changes,omitempty"`

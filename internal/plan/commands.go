@@ -46,23 +46,35 @@ type holdInAddon struct {
 	kind  report.HoldKind
 }
 
-// waysOut returns by UID the narrowest command that lifts what holds each stale object. It names
-// the object, unless it would lift only holds with the very same reason anyway.
-func waysOut(w *model.World, verdicts []prune.Verdict) map[string]string {
-	if !w.Prune {
-		return nil
+// holdReasons holds the reasons for each kind of hold in each addon. A command names its object,
+// unless it would lift only holds with the very same reason anyway.
+type holdReasons map[holdInAddon]sets.Set[string]
+
+func reasonsOf(verdicts []prune.Verdict, holds []model.Hold) holdReasons {
+	reasons := holdReasons{}
+	add := func(group holdInAddon, reason string) {
+		if reasons[group] == nil {
+			reasons[group] = sets.New[string]()
+		}
+		reasons[group].Insert(reason)
 	}
-	reasons := map[holdInAddon]sets.Set[string]{}
 	for _, v := range verdicts {
 		for _, kind := range v.Liftable() {
-			group := holdInAddon{v.Addon, kind}
-			if reasons[group] == nil {
-				reasons[group] = sets.New[string]()
-			}
 			if kind != report.HoldLeftBehind {
-				reasons[group].Insert(v.Holds[0].Reason)
+				add(holdInAddon{v.Addon, kind}, v.Holds[0].Reason)
 			}
 		}
+	}
+	for _, h := range holds {
+		add(holdInAddon{h.From.Addon, h.Kind}, h.ID())
+	}
+	return reasons
+}
+
+// waysOut returns by UID the narrowest command that lifts what holds each stale object.
+func (s holdReasons) waysOut(w *model.World, verdicts []prune.Verdict) map[string]string {
+	if !w.Prune {
+		return nil
 	}
 	commands := map[string]string{}
 	for _, v := range verdicts {
@@ -72,7 +84,7 @@ func waysOut(w *model.World, verdicts []prune.Verdict) map[string]string {
 		}
 		var only *object.Key
 		if v.Addon == "" || slices.ContainsFunc(kinds, func(kind report.HoldKind) bool {
-			return len(reasons[holdInAddon{v.Addon, kind}]) > 1 || prune.MustBeNamed(kind, v.Kind)
+			return len(s[holdInAddon{v.Addon, kind}]) > 1 || prune.MustBeNamed(kind, v.Kind)
 		}) {
 			only = &v.Key
 		}
@@ -87,11 +99,9 @@ func waysOut(w *model.World, verdicts []prune.Verdict) map[string]string {
 }
 
 // holdCommand lifts a hold on a manifest's object, and no other.
-func holdCommand(w *model.World, h model.Hold, all []model.Hold) string {
+func (s holdReasons) holdCommand(w *model.World, h model.Hold) string {
 	var only *object.Key
-	if slices.ContainsFunc(all, func(other model.Hold) bool {
-		return other.Item != h.Item && other.Kind == h.Kind && other.From.Addon == h.From.Addon
-	}) {
+	if len(s[holdInAddon{h.From.Addon, h.Kind}]) > 1 {
 		only = &h.Key
 	}
 	return approveCommand(w, h.From.Addon, []report.HoldKind{h.Kind}, only)

@@ -24,7 +24,7 @@ func nextLedger(w *model.World, statuses model.Statuses, order rollout.Order, ve
 ) ledger.Ledger {
 	next := w.Ledger.Ledger
 	next.Addons, next.Jobs, next.Stale = make(map[string]ledger.Addon, len(order.Turns)), map[string]ledger.Job{}, map[string]ledger.Stale{}
-	next.Arrivals, next.Changes = arrivals, map[string]ledger.Change{}
+	next.Arrivals, next.Changes, next.MassPruned = arrivals, map[string]ledger.Change{}, prune.MassPruned(w, verdicts)
 	if next.Path != "" {
 		next.Namespace = w.Namespace
 	}

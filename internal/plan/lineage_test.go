@@ -14,6 +14,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -74,8 +75,11 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 			{six, long}, {[]spec{in("folder", "a3-new")}, long},
 		}, "a0 a1 a2 a3-new a4 a5"},
 		"a file that comes back excuses nothing": {[]step{{six, long}, {[]spec{other}, long}, {[]spec{other, six[0]}, long}}, "a0 a1 a2 a3 a4 a5 other"},
-		"a rename of them all is no loss":        {[]step{{six, long}, {numbered("folder", "b", 6), long}}, "b0 b1 b2 b3 b4 b5"},
-		"nor is its reversal":                    {[]step{{six, long}, {numbered("folder", "b", 6), brief}, {six, long}}, "a0 a1 a2 a3 a4 a5"},
+		"nor does a revert of one": {[]step{
+			{six, long}, {slices.Concat([]spec{{Kind: "Deployment", Name: "b0", Addon: "folder", Mode: "-"}}, six[1:]), long}, {six, brief}, {six[:1], long},
+		}, "a0 a1 a2 a3 a4 a5"},
+		"a rename of them all is no loss": {[]step{{six, long}, {numbered("folder", "b", 6), long}}, "b0 b1 b2 b3 b4 b5"},
+		"nor is its reversal":             {[]step{{six, long}, {numbered("folder", "b", 6), brief}, {six, long}}, "a0 a1 a2 a3 a4 a5"},
 		"a chain holds its first version": {[]step{
 			{[]spec{in("a", "v1")}, long}, {[]spec{in("b", "v2").replacing("v1").broken()}, long}, {[]spec{in("c", "v3").replacing("v2").broken()}, long},
 		}, "v1 v2 v3"},
@@ -151,6 +155,79 @@ func TestDefaultNamespace(t *testing.T) {
 	} {
 		if got := plan.DefaultNamespace(model.Settings{Namespace: "context", KeepNamespace: c.keep}, c.stored, bind); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+// withNodes makes each DaemonSet want as many nodes as the digit in its name says.
+func (w *world) withNodes() {
+	for id, fields := range w.live {
+		if i := strings.IndexAny(id, "123456789"); i >= 0 && fields["kind"] == "DaemonSet" {
+			for _, count := range []string{"desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable"} {
+				tree.Set(fields, int64(id[i]-'0'), "status", count)
+			}
+		}
+	}
+}
+
+func TestNodesAreNotLost(t *testing.T) {
+	agent := func(name string) spec { return spec{Kind: "DaemonSet", Name: name, Addon: "a", Mode: "Reconcile"} }
+	for reason, steps := range map[string][][]spec{
+		"two are merged into one":       {{agent("amd1"), agent("wide4")}, {agent("amd1-new")}},
+		"a leftover takes the newcomer": {{agent("wide4"), {Kind: "StatefulSet", Name: "wide", Addon: "a", Mode: "Reconcile"}}, {agent("wide4")}, {agent("wide4"), agent("wide1")}, {agent("wide1")}},
+	} {
+		w := newWorld(filepath.Join(t.TempDir(), "addons"))
+		for _, specs := range steps {
+			w.install(specs...)
+			w.withNodes()
+			w.now = w.now.Add(time.Second)
+		}
+		w.pass()
+		w.now = w.now.Add(2 * grace)
+		if p := w.plan(); fateOf(p, "wide4") != report.RuleSuccessors {
+			t.Errorf("%s: %+v", reason, p.Report.Stale)
+		}
+	}
+}
+
+func TestInheritedVersionKeepsItsChain(t *testing.T) {
+	w := newWorld(filepath.Join(t.TempDir(), "addons"))
+	w.put(in("a", "v1").document())
+	w.settleAll()
+	for _, next := range []spec{{Kind: "Deployment", Name: "v2", Addon: "b", Mode: "-", Replaces: "v1"}, in("b", "v3").broken()} {
+		w.specs = []spec{next}
+		w.wait(2 * grace)
+	}
+	if got := w.names(); got != "v1 v3" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestApprovalOfOneReleasesNoOtherOfAMassDeletion(t *testing.T) {
+	w := newWorld(filepath.Join(t.TempDir(), "addons"))
+	six := numbered("folder", "a", 6)
+	for _, c := range []struct {
+		files   []spec
+		approve string
+		want    string
+	}{
+		{six, "", "a0 a1 a2 a3 a4 a5"},
+		{six[:2], "a5", "a0 a1 a2 a3 a4"},
+		{six[:2], "a4", "a0 a1 a2 a3"},
+		// With a file back, what is lost in all is no mass.
+		{six[:3], "", "a0 a1 a2"},
+	} {
+		w.specs = c.files
+		w.pass()
+		for uid, record := range w.ledger.Stale {
+			if strings.HasSuffix(record.Object, "/"+c.approve) {
+				record.Lifted = []report.HoldKind{report.HoldMass}
+				w.ledger.Stale[uid] = record
+			}
+		}
+		w.wait(3 * grace)
+		if got := w.names(); got != c.want {
+			t.Fatalf("got %s, want %s", got, c.want)
 		}
 	}
 }

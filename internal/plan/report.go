@@ -85,10 +85,11 @@ func (o outcome) report() report.Report {
 		d.Addons = append(d.Addons, o.addonLine(d, addon))
 	}
 	slices.SortFunc(d.Addons, func(a, b report.Addon) int { return strings.Compare(a.Name, b.Name) })
+	reasons := reasonsOf(o.verdicts, o.holds)
 	for _, h := range o.holds {
-		d.Holds = append(d.Holds, report.Hold{Kind: h.Kind, Addon: h.From.Addon, Object: h.Ref(), Reason: h.Reason, Command: holdCommand(w, h, o.holds)})
+		d.Holds = append(d.Holds, report.Hold{Kind: h.Kind, Addon: h.From.Addon, Object: h.Ref(), Reason: h.Reason, Command: reasons.holdCommand(w, h)})
 	}
-	commands := waysOut(w, o.verdicts)
+	commands := reasons.waysOut(w, o.verdicts)
 	for _, v := range o.verdicts {
 		d.Stale = append(d.Stale, o.staleLine(d, v, commands[v.UID]))
 	}

@@ -266,3 +266,15 @@ func TestCustomResourceThatIsLeftBehindHoldsNoOperator(t *testing.T) {
 	w.present("Widget/db")
 	w.absent("Deployment/operator")
 }
+
+func TestDeleteKeepsWhatOtherPeoplesWebhookCalls(t *testing.T) {
+	w := newWorld(t)
+	w.write("app.yaml", deployment("app"), service("app", `spec: {selector: {of: app}}`), configMap("unused", "one"))
+	w.sync()
+	w.create(manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "NS",
+		`webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: app, namespace: NS}}}]`))
+	t.Cleanup(func() { w.delete("ValidatingWebhookConfiguration/NS") })
+	w.exits(0, "delete", "--yes")
+	w.present("Deployment/app", "Service/app")
+	w.absent("ConfigMap/unused")
+}

@@ -2,6 +2,7 @@ package prune
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -52,7 +53,7 @@ func noteArrivals(w *model.World, items model.Items, stale []*Stale) arrivals {
 		}
 		for _, it := range addon.Items {
 			if it.Live != nil && len(w.Ledger.Stale[it.Live.UID].ReplacedBy) > 0 {
-				fresh = append(fresh, it)
+				came[it.Key] = ledger.Arrival{At: now, Replaced: formerReplacement(w, it.Live)}
 			} else if it.Live == nil && changed && w.Unread[it.Key] == nil && came[it.Key].At == 0 {
 				fresh = append(fresh, it)
 			}
@@ -66,6 +67,23 @@ func noteArrivals(w *model.World, items model.Items, stale []*Stale) arrivals {
 		}
 	}
 	return came
+}
+
+// formerReplacement returns the UID of a version that came after this one. If none exists, it
+// returns the object's own, so that its return excuses nothing.
+func formerReplacement(w *model.World, back *object.Object) string {
+	ids := w.Ledger.Stale[back.UID].ReplacedBy
+	for _, id := range ids {
+		if key, _ := object.ParseID(id); w.Live[key] != nil {
+			return w.Live[key].UID
+		}
+	}
+	for _, uid := range slices.Sorted(maps.Keys(w.Ledger.Stale)) {
+		if uid != back.UID && slices.Equal(w.Ledger.Stale[uid].ReplacedBy, ids) {
+			return uid
+		}
+	}
+	return back.UID
 }
 
 func arrivalSize(key object.Key) int {
@@ -108,13 +126,16 @@ func (a arrivals) at(it *model.Item) time.Time {
 	return it.Live.Created
 }
 
-// newer reports whether a manifest came after a stale object, and has replaced nothing yet.
+// newer reports whether a manifest came after a stale object.
 func (a arrivals) newer(it *model.Item, s *Stale) bool {
 	if arrival, noted := a[it.Key]; noted {
-		return arrival.Replaced == "" && arrival.At > a[s.Key].At
+		return arrival.At > a[s.Key].At
 	}
 	return it.Live != nil && it.Live.Created.Sub(s.Created) > oneInstall
 }
+
+// taken reports whether a manifest has replaced something.
+func (a arrivals) taken(it *model.Item) bool { return a[it.Key].Replaced != "" }
 
 // take records that a manifest has replaced something, so that it excuses nothing else.
 func (a arrivals) take(it *model.Item, line *lineage) {

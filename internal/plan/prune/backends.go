@@ -9,8 +9,14 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 )
 
-// callerKinds are listed whoever owns them: an operator may register its own webhook.
-var callerKinds = []object.Kind{object.ValidatingWebhooks, object.MutatingWebhooks, object.APIService}
+// CallerNeeds ask for every webhook and APIService, whoever owns it: an operator may register its own.
+func CallerNeeds() []model.Need {
+	var needs []model.Need
+	for _, kind := range []object.Kind{object.ValidatingWebhooks, object.MutatingWebhooks, object.APIService} {
+		needs = append(needs, model.Need{Topic: model.Objects, Selection: model.Selection{Kind: kind}, Optional: true})
+	}
+	return needs
+}
 
 func mayBeCalled(v Verdict) bool {
 	return v.free() && (v.Kind == object.Service || object.IsWorkload(v.Kind))
@@ -83,8 +89,8 @@ func findCallers(in *input) (callers []*object.Object, failure error) {
 	for _, o := range in.Live {
 		add(o)
 	}
-	for _, kind := range callerKinds {
-		answer := in.reader.Ask(model.Need{Topic: model.Objects, Selection: model.Selection{Kind: kind}, Optional: true})
+	for _, need := range CallerNeeds() {
+		answer := in.reader.Ask(need)
 		failure = cmp.Or(failure, answer.Lacking())
 		for _, o := range answer.Objects {
 			// The set's own are known better from its own lists, which show its deletions at once.

@@ -16,8 +16,11 @@ import (
 // nodesCovered is the part of rule 7 that keeps a DaemonSet on the nodes that its heirs do not want.
 func nodesCovered(in *input, _ []Verdict) check {
 	return func(v Verdict) Hold {
+		if v.Kind != object.DaemonSet || v.Health.Wanted == 0 {
+			return Hold{}
+		}
 		var heirs []*object.Object
-		for _, it := range v.Heirs {
+		for _, it := range distinct(v.Heirs, v.mergedInto) {
 			if it.Kind != object.DaemonSet {
 				continue
 			}
@@ -27,7 +30,7 @@ func nodesCovered(in *input, _ []Verdict) check {
 			}
 			heirs = append(heirs, it.Live)
 		}
-		if v.Kind != object.DaemonSet || len(heirs) == 0 || v.Health.Wanted == 0 {
+		if len(heirs) == 0 {
 			return Hold{}
 		}
 		var failure error

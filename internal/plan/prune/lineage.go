@@ -75,8 +75,8 @@ func findLineages(x index, stale []*Stale, came arrivals) []*lineage {
 }
 
 // share gives every version the replacements, heirs and successors of them all.
-func (line *lineage) share(w *model.World, came arrivals) {
-	var successors, heirs []*model.Item
+func (line *lineage) share(w *model.World, came arrivals, byUID map[string]*Stale) {
+	var successors, heirs, newer []*model.Item
 	// What was there before the replacement came is only a neighbour.
 	var earliest time.Time
 	for _, it := range line.replacements {
@@ -88,14 +88,23 @@ func (line *lineage) share(w *model.World, came arrivals) {
 			continue
 		}
 		for _, it := range s.Successors {
-			if at := came.at(it); came.newer(it, s) && !at.Before(earliest) && !at.Before(s.staleSince(w.Now).Add(-arrivalMemory)) {
+			if at := came.at(it); !came.newer(it, s) || at.Before(earliest) || at.Before(s.staleSince(w.Now).Add(-arrivalMemory)) {
+				continue
+			}
+			if !came.taken(it) {
 				heirs = append(heirs, it)
+			} else if len(line.replacements) == 0 {
+				newer = append(newer, it)
+				// It may have been taken by an object that happened to turn stale first.
+				if other := byUID[came[it.Key].Replaced]; other != nil && likenessOf(s, it).compare(likenessOf(other, it)) >= 0 {
+					heirs = append(heirs, it)
+				}
 			}
 		}
 	}
-	heirs, successors = distinct(heirs, line.replacements), distinct(successors, line.replacements)
+	heirs, successors, newer = distinct(heirs, line.replacements), distinct(successors, line.replacements), distinct(newer)
 	for _, s := range line.versions {
-		s.Successors, s.Heirs, s.Replacements = successors, heirs, line.replacements
+		s.Successors, s.Heirs, s.Replacements, s.mergedInto = successors, heirs, line.replacements, newer
 		if s.Addon == "" && len(successors) > 0 {
 			s.Addon = slices.Concat(heirs, successors)[0].From.Addon
 		}

@@ -2,6 +2,7 @@ package prune
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -36,7 +37,9 @@ func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Hold {
 	if lost == 0 || w.LimitPercent >= 100 {
 		return Hold{}
 	}
-	owns, total := ownership(w), 0
+	// Otherwise an approval of some would bring the others under the limit.
+	owns, total := ownership(w), approvedAndGone(w)
+	lost += total
 	for _, o := range w.Live {
 		if kinds.Has(o.Kind) && !o.Deleting && o.ControllerUID == "" && owns(o) {
 			total++
@@ -52,4 +55,29 @@ func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Hold {
 		}
 	}
 	return Hold{}
+}
+
+func approvedAndGone(w *model.World) int {
+	count := w.Ledger.MassPruned
+	for uid, record := range w.Ledger.Stale {
+		if len(record.ReplacedBy) > 0 || !record.Approved && !slices.Contains(record.Lifted, report.HoldMass) {
+			continue
+		}
+		key, _ := object.ParseID(record.Object)
+		if live := w.Live[key]; w.UnreadKinds[key.Kind] == nil && (live == nil || live.UID != uid || live.Deleting) {
+			count++
+		}
+	}
+	return count
+}
+
+// MassPruned returns the next ledger's count of that name.
+func MassPruned(w *model.World, verdicts []Verdict) int {
+	held := func(v Verdict) bool {
+		return v.Undecided() || slices.ContainsFunc(v.Holds, func(h Hold) bool { return h.Rule == report.RuleMassDeletion })
+	}
+	if len(w.UnreadKinds) == 0 && !slices.ContainsFunc(verdicts, held) {
+		return 0
+	}
+	return approvedAndGone(w)
 }

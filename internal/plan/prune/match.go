@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 // A manifest is new if it came after the object, and at most a grace before that turned stale.
 func match(w *model.World, x index, lines []*lineage, came arrivals) {
 	offers := findOffers(w, x, lines, came)
-	slices.SortStableFunc(offers, func(a, b offer) int { return b.likeness.compare(a.likeness) })
+	slices.SortStableFunc(offers, bestFirst)
 	taken := sets.New[*model.Item]()
 	for _, o := range offers {
 		if len(o.line.replacements) == 0 && !taken.Has(o.item) {
@@ -31,6 +32,14 @@ type offer struct {
 	line     *lineage
 	item     *model.Item
 	likeness likeness
+	arrived  time.Time
+	// sharedEnds decides between those that are otherwise equal.
+	sharedEnds int
+}
+
+// bestFirst orders offers.
+func bestFirst(a, b offer) int {
+	return cmp.Or(b.likeness.compare(a.likeness), b.arrived.Compare(a.arrived), b.sharedEnds-a.sharedEnds)
 }
 
 // maxOffers bounds the work for one object in a mass rename. One that is left over tries again in the next plan.
@@ -54,7 +63,7 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 	// Leftovers stay for good, and must not be compared with every manifest in every plan.
 	recent := map[kindInAddon][]*model.Item{}
 	for group, items := range x.byKind {
-		recent[group] = slices.DeleteFunc(slices.Clone(items), func(it *model.Item) bool { return came.at(it).Before(earliest) || came[it.Key].Replaced != "" })
+		recent[group] = slices.DeleteFunc(slices.Clone(items), func(it *model.Item) bool { return came.at(it).Before(earliest) || came.taken(it) })
 	}
 	var offers []offer
 	for _, line := range lines {
@@ -64,11 +73,15 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 			}
 			var own []offer
 			for _, it := range couldReplace(recent, s, heirsOf[s.Addon].Union(sets.New(s.Addon))) {
-				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) {
-					own = append(own, offer{line, it, likenessOf(s, it, at)})
+				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) && !came.taken(it) {
+					own = append(own, offer{line, it, likenessOf(s, it), at, sharedEnds(s.Name, it.Name)})
 				}
 			}
-			slices.SortStableFunc(own, func(a, b offer) int { return b.likeness.compare(a.likeness) })
+			// A leftover may lie for years beside whatever comes, so sharing an addon is not enough.
+			if len(own) > 0 && !Prunable(w, s) {
+				own = slices.DeleteFunc(own, func(o offer) bool { return !related(s, o.item) })
+			}
+			slices.SortStableFunc(own, bestFirst)
 			offers = append(offers, own[:min(len(own), maxOffers)]...)
 		}
 	}
@@ -96,54 +109,4 @@ func couldReplace(byKind map[kindInAddon][]*model.Item, s *Stale, addons sets.Se
 		found = append(found, byKind[kindInAddon{s.Kind, addon}]...)
 	}
 	return found
-}
-
-// likeness lists what two objects have in common, the strongest sign first.
-type likeness [8]int64
-
-// likenessOf takes the zero time to leave the arrival out.
-func likenessOf(s *Stale, it *model.Item, arrived time.Time) likeness {
-	count := func(alike bool) int64 {
-		if alike {
-			return 1
-		}
-		return 0
-	}
-	// Two names may share a letter or two by chance.
-	const chance = 2
-	apps := it.Apps()
-	return likeness{
-		count(sharePort(s.Object, it.Object)),
-		count(object.IsWorkload(s.Kind) == isWorkload(it) && runsToCompletion(s.Kind) == runsToCompletion(it.Kind)),
-		count(s.Name == it.Name),
-		count(slices.ContainsFunc(s.Apps(), func(app string) bool { return slices.Contains(apps, app) })),
-		count(s.Kind == it.Kind),
-		arrived.UnixMilli(),
-		int64(max(chance, sharedEnds(s.Name, it.Name))),
-		count(s.Source() == it.From.File),
-	}
-}
-
-func (l likeness) compare(other likeness) int { return slices.Compare(l[:], other[:]) }
-
-// MayBeReplacedBy is true for a replacement, and for an heir that might as well be it.
-func (s *Stale) MayBeReplacedBy(it *model.Item) bool {
-	if slices.Contains(s.Replacements, it) {
-		return true
-	}
-	return slices.Contains(s.Heirs, it) && !slices.ContainsFunc(s.Replacements, func(chosen *model.Item) bool {
-		return len(chosen.Replaces()) > 0 || likenessOf(s, chosen, time.Time{}).compare(likenessOf(s, it, time.Time{})) > 0
-	})
-}
-
-// sharedEnds counts the bytes that two names start or end with alike.
-func sharedEnds(a, b string) int {
-	shortest, start, end := min(len(a), len(b)), 0, 0
-	for start < shortest && a[start] == b[start] {
-		start++
-	}
-	for start+end < shortest && a[len(a)-1-end] == b[len(b)-1-end] {
-		end++
-	}
-	return start + end
 }

@@ -64,7 +64,7 @@ func nextRecord(w *model.World, v Verdict) ledger.Stale {
 	record := ledger.Stale{Object: v.ID(), Addon: v.Addon, Successors: digestOf(v.Successors), ReplacedBy: last.ReplacedBy, ReplacedIn: last.ReplacedIn}
 	if len(v.Replacements) > 0 {
 		record.ReplacedBy, record.ReplacedIn = nil, ""
-		if addon := v.Replacements[0].From.Addon; addon != v.Addon {
+		if addon := v.Replacements[0].From.Addon; addon != v.Object.Addon() {
 			record.ReplacedIn = addon
 		}
 		for _, it := range v.Replacements[:min(len(v.Replacements), maxReplacedBy)] {
@@ -76,7 +76,7 @@ func nextRecord(w *model.World, v Verdict) ledger.Stale {
 	}
 	firstRelease := last.StaleSince.IsZero() && !last.Since.IsZero()
 	switch {
-	case !w.Prune:
+	case !w.Prune || v.Deleting:
 	case v.Undecided():
 		// Its successors may be among what could not be read. Only the grace is broken.
 		record.Successors, record.Approved, record.Lifted = last.Successors, last.Approved, last.Lifted

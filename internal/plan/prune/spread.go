@@ -103,8 +103,8 @@ func (u usage) spreadHeld(verdicts []Verdict, swapped sets.Set[object.Key]) []Ve
 			var companions []int
 			if object.IsWorkload(v.Kind) && (len(v.Holds) == 0 || v.Holds[0].Rule == report.RuleSuccessors) {
 				companions = slices.DeleteFunc(slices.Clone(services), func(i int) bool { return !selects(verdicts[i].Object, v.Object) })
-				if len(v.Holds) > 0 && !addonsDone.Has(v.Addon) {
-					addonsDone.Insert(v.Addon)
+				if len(v.Holds) > 0 && !addonsDone.Has(v.Object.Addon()) {
+					addonsDone.Insert(v.Object.Addon())
 					companions = append(companions, byAddon[v.Object.Addon()]...)
 				}
 			}

@@ -20,11 +20,13 @@ type Stale struct {
 	Addon string
 	// Successors are all that it waits for: its heirs, and its neighbours.
 	Successors []*model.Item
-	// Heirs are its replacements, and the newer successors that replace nothing else.
+	// Heirs are its replacements, and the newer successors that may as well be.
 	Heirs []*model.Item
 	// Replacements came in its place, one for one, or name it in the replaces annotation.
 	Replacements []*model.Item
 
+	// mergedInto is set when it has no replacement: the newer successors that replace other objects.
+	mergedInto []*model.Item
 	// last is its entry in the ledger.
 	last ledger.Stale
 }

@@ -107,8 +107,9 @@ func distinct(lists ...[]*model.Item) []*model.Item {
 // findSuccessors fills in the stale objects, which nothing else has seen yet.
 func findSuccessors(w *model.World, items model.Items, stale []*Stale, came arrivals) {
 	x := newIndex(items)
+	byUID := make(map[string]*Stale, len(stale))
 	for _, s := range stale {
-		s.Successors = x.tiedTo(s)
+		s.Successors, byUID[s.UID] = x.tiedTo(s), s
 	}
 	lines := findLineages(x, stale, came)
 	for _, line := range lines {
@@ -118,6 +119,6 @@ func findSuccessors(w *model.World, items model.Items, stale []*Stale, came arri
 	}
 	match(w, x, lines, came)
 	for _, line := range lines {
-		line.share(w, came)
+		line.share(w, came, byUID)
 	}
 }

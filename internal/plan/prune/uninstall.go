@@ -36,9 +36,11 @@ func ProtectedFromDelete(l ledger.Ledger, o *object.Object) string {
 	return ""
 }
 
-// PlanUninstall keeps what is protected or kept already and, judging by the templates, all that it needs.
-func PlanUninstall(l ledger.Ledger, objects []*object.Object, kept map[string]string) Uninstall {
-	w := &model.World{Desired: &manifest.Desired{}, Facts: model.Facts{Offline: true}}
+// PlanUninstall keeps what is protected or kept already and, judging by the templates, all that it
+// or someone else's webhook needs. facts answers CallerNeeds.
+func PlanUninstall(set string, l ledger.Ledger, objects []*object.Object, kept map[string]string, facts model.Facts) Uninstall {
+	facts.Offline = true
+	w := &model.World{Settings: model.Settings{Set: set}, Desired: &manifest.Desired{}, Facts: facts}
 	w.Live = make(map[object.Key]*object.Object, len(objects))
 	verdicts := make([]Verdict, len(objects))
 	for i, o := range objects {
@@ -53,6 +55,8 @@ func PlanUninstall(l ledger.Ledger, objects []*object.Object, kept map[string]st
 	for i, v := range verdicts {
 		if v.Deleting {
 			u.needs[i] = nil
+		} else if v.free() {
+			verdicts[i] = v.with(report.RuleUnprotected, u.kept[v.Key])
 		}
 	}
 	verdicts = u.spreadKept(verdicts)

@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -163,10 +164,10 @@ func usedBy(o *object.Object) []object.Key {
 func findOperators(w *model.World, verdicts []Verdict) map[int][]int {
 	workloadsOf, definitionOf := map[string][]int{}, map[object.Kind]int{}
 	for i, v := range verdicts {
-		if object.IsWorkload(v.Kind) && v.Addon != "" {
-			workloadsOf[v.Addon] = append(workloadsOf[v.Addon], i)
-			// An old version that was kept for a broken one may be the only operator that runs.
-			if addon := v.last.ReplacedIn; addon != "" {
+		if object.IsWorkload(v.Kind) {
+			// All that is inherited counts as one addon. An old version that was kept for a broken one
+			// may be the only operator that runs in that one's.
+			for addon := range sets.New(v.Object.Addon(), v.Addon, cmp.Or(v.last.ReplacedIn, v.Addon)) {
 				workloadsOf[addon] = append(workloadsOf[addon], i)
 			}
 		} else if v.Kind == object.CRD {
@@ -178,7 +179,7 @@ func findOperators(w *model.World, verdicts []Verdict) map[int][]int {
 		if !catalog.IsCustom(v.Kind) {
 			continue
 		}
-		operators[i] = workloadsOf[v.Addon]
+		operators[i] = workloadsOf[v.Object.Addon()]
 		if crd, stale := definitionOf[v.Kind]; stale {
 			operators[i] = slices.Concat(operators[i], workloadsOf[verdicts[crd].Addon], []int{crd})
 		} else if entry := w.Desired.Defined[v.Kind]; entry != nil {
