@@ -127,17 +127,21 @@ func (a Approval) liftStale(l *ledger.Ledger) (steps []Step) {
 		say := func(action, message string) {
 			steps = append(steps, Step{Action: action, Addon: record.Addon, Object: key.Ref(), Message: message})
 		}
+		warn := func() {
+			if record.Serving {
+				say("warning", "this removes a working version, and nothing healthy has taken its place")
+			}
+		}
 		holds := prune.HoldsOf(record)
 		named := slices.DeleteFunc(slices.Clone(holds), func(hold report.HoldKind) bool { return !slices.Contains(a.Holds, hold) })
 		switch {
 		case len(a.Holds) == 0 && prune.Approvable(record.Rule):
 			record.Approved = true
 			say("approve", "will be pruned (was held by: "+output.RuleName(record.Rule)+")")
-			if record.Serving {
-				say("warning", "this removes a working version, and nothing healthy has taken its place")
-			}
+			warn()
 		case len(named) == 0:
-			if len(a.Objects) > 0 && len(holds) > 0 {
+			// Leftovers are many, and seldom what was meant.
+			if len(holds) > 0 && (len(a.Objects) > 0 || !slices.Contains(holds, report.HoldLeftBehind)) {
 				say("note", stillHeld(holds...))
 			}
 		case len(a.Objects) == 0 && prune.MustBeNamed(named[0], key.Kind):
@@ -146,6 +150,9 @@ func (a Approval) liftStale(l *ledger.Ledger) (steps []Step) {
 			// The holds that are named with a present one may be those that follow it.
 			record.Lifted = sets.List(sets.New(a.Holds...).Delete(report.HoldOrder, report.HoldTraffic, report.HoldLeftBehind).Insert(named...).Insert(record.Lifted...))
 			say("approve", "will be pruned once the other rules allow ("+prune.HoldFlag(record.Lifted)+")")
+			if slices.Contains(named, report.HoldSuccessor) {
+				warn()
+			}
 		}
 		l.Stale[uid] = record
 	}

@@ -91,6 +91,8 @@ type Stale struct {
 	ReplacedBy []string `json:"replacedBy,omitempty"`
 	// ReplacedIn is their addon, if that is not its own.
 	ReplacedIn string `json:"replacedIn,omitempty"`
+	// FollowedBy holds the IDs of the last newer successors of one that has no replacement.
+	FollowedBy []string `json:"followedBy,omitempty"`
 	// Holds are those that approve can lift now, and Lifted those that it has.
 	Holds  []report.HoldKind `json:"holds,omitempty"`
 	Lifted []report.HoldKind `json:"lifted,omitempty"`
@@ -118,6 +120,8 @@ type Change struct {
 	Nodes int `json:"nodes,omitempty"`
 	// Routes are a Service's earlier ways to pods that still exist, newest first.
 	Routes []Route `json:"routes,omitempty"`
+	// KeptFor holds the IDs of the workloads whose pods a traffic hold is for.
+	KeptFor []string `json:"keptFor,omitempty"`
 }
 
 // Route is a Service's selector with its ports.

@@ -147,10 +147,18 @@ func (o *Object) Replaces() []Name {
 // Name is an object as a person writes it: with no group, and with its kind in lower case.
 type Name struct{ Kind, Namespace, Name string }
 
+// kindAliases are kubectl's other names for what is commonly replaced.
+var kindAliases = map[string]string{
+	"cj": "cronjob", "cronjobs": "cronjob", "ds": "daemonset", "daemonsets": "daemonset", "deploy": "deployment", "deployments": "deployment",
+	"jobs": "job", "po": "pod", "pods": "pod", "rs": "replicaset", "replicasets": "replicaset", "rc": "replicationcontroller",
+	"replicationcontrollers": "replicationcontroller", "sts": "statefulset", "statefulsets": "statefulset", "svc": "service", "services": "service",
+}
+
 // ParseName reads Kind/name or Kind/namespace/name. A group after the kind is ignored.
 func ParseName(written string) (Name, bool) {
 	parts := strings.Split(written, "/")
 	kind, _, _ := strings.Cut(strings.ToLower(parts[0]), ".")
+	kind = cmp.Or(kindAliases[kind], kind)
 	switch {
 	case slices.Contains(parts, ""):
 	case len(parts) == 2:

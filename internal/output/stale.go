@@ -25,6 +25,9 @@ func RuleName(rule int) string { return ruleNames[rule] }
 // Hold says why a stale object is still there, and names the rule.
 func Hold(s report.Stale, now time.Time) string {
 	rule := ruleNames[s.Rule]
+	if s.Cause == report.CauseCoverage {
+		rule = string(report.HoldCoverage)
+	}
 	switch {
 	case rule == "":
 		return s.Reason

@@ -25,11 +25,13 @@ func in(addon, name string) spec {
 
 func (s spec) broken() spec { s.Broken = true; return s }
 
+func (s spec) of(app string) spec { s.App = app; return s }
+
 func (s spec) replacing(name string) spec { s.Replaces = name; return s }
 
-func numbered(addon, prefix string, count int) (specs []spec) {
+func numbered(prefix string, count int) (specs []spec) {
 	for i := range count {
-		specs = append(specs, in(addon, fmt.Sprint(prefix, i)))
+		specs = append(specs, in("folder", fmt.Sprint(prefix, i)))
 	}
 	return specs
 }
@@ -58,7 +60,7 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 		lasts time.Duration
 	}
 	const brief, long = grace / 2, 4 * grace
-	other, six := app("other"), numbered("folder", "a", 6)
+	other, six := app("other"), numbered("a", 6)
 	for reason, c := range map[string]struct {
 		steps []step
 		want  string
@@ -71,6 +73,9 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 		}, "other v1"},
 		"a neighbour excuses nothing":        {[]step{{six, long}, {six[:1], long}}, "a0 a1 a2 a3 a4 a5"},
 		"nor does one that came long before": {[]step{{six[1:], long}, {six, long}, {six[:1], long}}, "a0 a1 a2 a3 a4 a5"},
+		"nor does a stranger that came just before": {[]step{
+			{six, long}, {append(numbered("a", 6), in("folder", "stranger")), brief}, {append(numbered("a", 2), in("folder", "stranger")), long},
+		}, "a0 a1 a2 a3 a4 a5 stranger"},
 		"a newcomer excuses the one that it is most like, and no more": {[]step{
 			{six, long}, {[]spec{in("folder", "a3-new")}, long},
 		}, "a0 a1 a2 a3-new a4 a5"},
@@ -78,10 +83,15 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 		"nor does a revert of one": {[]step{
 			{six, long}, {slices.Concat([]spec{{Kind: "Deployment", Name: "b0", Addon: "folder", Mode: "-"}}, six[1:]), long}, {six, brief}, {six[:1], long},
 		}, "a0 a1 a2 a3 a4 a5"},
-		"a rename of them all is no loss": {[]step{{six, long}, {numbered("folder", "b", 6), long}}, "b0 b1 b2 b3 b4 b5"},
-		"nor is its reversal":             {[]step{{six, long}, {numbered("folder", "b", 6), brief}, {six, long}}, "a0 a1 a2 a3 a4 a5"},
+		"a rename of them all is no loss": {[]step{{six, long}, {numbered("b", 6), long}}, "b0 b1 b2 b3 b4 b5"},
+		"nor is its reversal":             {[]step{{six, long}, {numbered("b", 6), brief}, {six, long}}, "a0 a1 a2 a3 a4 a5"},
 		"a chain holds its first version": {[]step{
 			{[]spec{in("a", "v1")}, long}, {[]spec{in("b", "v2").replacing("v1").broken()}, long}, {[]spec{in("c", "v3").replacing("v2").broken()}, long},
+		}, "v1 v2 v3"},
+		"though the next was added long before it was removed": {[]step{
+			{[]spec{in("a", "v1").of("dns")}, long}, {[]spec{in("a", "v1").of("dns"), in("c", "v2").of("dns").broken()}, long},
+			{[]spec{in("c", "v2").of("dns").broken()}, long},
+			{[]spec{in("b", "v3").replacing("v2").broken()}, long},
 		}, "v1 v2 v3"},
 		"and ends with one": {[]step{
 			{[]spec{in("a", "v1")}, long}, {[]spec{in("a", "v2").broken()}, long}, {[]spec{in("a", "v3").broken()}, long},
@@ -205,7 +215,7 @@ func TestInheritedVersionKeepsItsChain(t *testing.T) {
 
 func TestApprovalOfOneReleasesNoOtherOfAMassDeletion(t *testing.T) {
 	w := newWorld(filepath.Join(t.TempDir(), "addons"))
-	six := numbered("folder", "a", 6)
+	six := numbered("a", 6)
 	for _, c := range []struct {
 		files   []spec
 		approve string

@@ -92,6 +92,8 @@ func TestPlainApproveWarnsWhenItRemovesAWorkingVersion(t *testing.T) {
 	w.holdsOfEachKind()
 	equal(w, "the warnings for a version whose successor works", w.operate("approve", "graceful").objects("warning"), nil)
 	w.hasStep(w.operate("approve", "broken", "--dry-run"), "warning", "Deployment/broken")
+	w.hasStep(w.operate("approve", "broken", "--hold=successor", "--dry-run"), "warning", "Deployment/broken")
+	w.hasStep(w.operate("approve", "broken", "--hold=mass"), "note", "Deployment/broken", "--hold=successor")
 	w.hasStep(w.operate("approve", "broken"), "warning", "Deployment/broken")
 	w.pass(longGrace)
 	w.absent("Deployment/broken")

@@ -47,6 +47,21 @@ func TestPauseGoesWithTheObjects(t *testing.T) {
 	}
 }
 
+func TestPauseHoldsANextVersionInANewFile(t *testing.T) {
+	w := newWorld(t)
+	w.write("dns.yaml", idle("dns", labelled("app", "dns")))
+	w.sync()
+	w.operate("pause", "dns")
+	w.remove("dns.yaml")
+	w.write("coredns.yaml", idle("coredns", labelled("app", "dns")))
+	w.pass()
+	w.absent("Deployment/coredns")
+	w.operate("resume", "dns")
+	w.sync()
+	w.present("Deployment/coredns")
+	w.absent("Deployment/dns")
+}
+
 // ledgerWebhook has no backend, and takes the world's own ledger and status alone.
 func ledgerWebhook(failurePolicy string) string {
 	return manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "NS", fmt.Sprintf(`

@@ -141,6 +141,72 @@ func TestTrafficStaysThroughSeveralBrokenVersions(t *testing.T) {
 	w.eventually("the others have lost their rights", func() bool { return slices.Equal(w.subjects(rights), []string{"v1"}) })
 }
 
+func TestTrafficAndRightsOutlastTheOldVersionsPods(t *testing.T) {
+	const enforce = "pod-security.kubernetes.io/enforce"
+	for name, workload := range upgrades {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			daemon, _ := w.stallUpgrade(workload)
+			daemon.stop()
+			w.kubectl("label", "namespace", w.name, enforce+"=restricted")
+			w.eventually("pods are refused", func() bool {
+				w.kubectl("delete", "pods", "-l", "version=v1", "--force")
+				return strings.Contains(w.kubectl("get", "replicasets", "-o", "json"), "ReplicaFailure")
+			})
+			w.pass(everyKind)
+			w.kubectl("label", "namespace", w.name, enforce+"-")
+			w.awaitReady("web", 1)
+			w.pass(everyKind)
+			w.serves("front")
+			equal(w, "the subjects", w.subjects(rights), []string{"v1", "v2"})
+		})
+	}
+}
+
+func TestTrafficAndRightsOutlastHalfARevert(t *testing.T) {
+	for name, workload := range upgrades {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			daemon, _ := w.stallUpgrade(workload)
+			daemon.stop()
+			w.write("web.yaml", deployment("web", podLabelled("version", "v1"), runsAs("v1")), serviceAccount("v1"), serviceAccount("v2"),
+				edited(selectsVersion("v2"), annotated("version", "v2")), roleBinding("front", "view", "v2"))
+			w.pass()
+			w.awaitField("Deployment/web", "/status/replicas", "1")
+			w.shows(w.pass(), onHold(frontService, report.HoldTraffic))
+			w.serves("front")
+			equal(w, "the subjects", w.subjects(rights), []string{"v1", "v2"})
+		})
+	}
+}
+
+func TestTrafficStaysWhenTwoVersionsAreMergedIntoOne(t *testing.T) {
+	w := newWorld(t)
+	w.write("web.yaml", deployment("web", podLabelled("version", "v1")), deployment("web-1"), selectsVersion("v1"))
+	w.sync()
+	w.write("web.yaml", deployment("web-2", podLabelled("version", "v2"), image(cluster.Unpullable), replaces("deploy/web-1")), selectsVersion("v2"))
+	w.shows(w.pass(), onHold(frontService, report.HoldTraffic))
+	w.serves("front")
+}
+
+func TestRenamedServiceThatSelectsNothingKeepsTheOldVersion(t *testing.T) {
+	for name, whitelist := range map[string][]string{"Services are pruned": {everyKind}, "Services are left behind": nil} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.write("web.yaml", deployment("v1"), service("old", selects("v1")))
+			w.sync()
+			w.write("web.yaml", deployment("v2"), service("new", selects("misspelt")))
+			w.daemon(append(whitelist, "--prune-grace=0")...)
+			w.awaitStatus(heldFor("Deployment/v1", report.CauseSuccessorNotReady, "Service/NS/new", "selects no Ready pod"))
+			w.serves("old")
+
+			w.write("web.yaml", deployment("v2"), service("new", selects("v2")))
+			w.awaitAbsent("Deployment/v1")
+			w.serves("new")
+		})
+	}
+}
+
 func TestTrafficAndRightsStayWhileAListFails(t *testing.T) {
 	for name, workload := range upgrades {
 		for _, resource := range []string{"deployments", "pods"} {

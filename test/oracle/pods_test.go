@@ -74,13 +74,12 @@ func (p *pod) ending() bool { return p.endsAt != never }
 // serves is what the oracle calls Ready. A crash-looping pod's moment serves nobody.
 func (p *pod) serves() bool { return p.ready && !p.crashes && !p.ending() }
 
-func (c *cluster) addPod(owner *resource, n *node) *pod {
+func (c *cluster) addPod(owner *resource, n *node) {
 	p := &pod{
 		template: owner.controller.template, name: owner.Name + "-p" + c.nextID(), owner: owner, node: n,
 		generation: owner.controller.templateGeneration, created: c.now, since: c.now, startsAt: never, endsAt: never,
 	}
 	c.pods, c.dirty = append(c.pods, p), true
-	return p
 }
 
 func (c *cluster) terminate(p *pod) {

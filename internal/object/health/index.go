@@ -53,6 +53,13 @@ func (index PodIndex) AllPods(workload *object.Object) []*object.Object {
 	return pods
 }
 
+// ReplicaSets returns those that the workload owns, by name.
+func (index PodIndex) ReplicaSets(workload *object.Object) []*object.Object {
+	owned := slices.DeleteFunc(slices.Clone(index.children[workload.UID]), func(child *object.Object) bool { return child.Kind != object.ReplicaSet })
+	slices.SortFunc(owned, func(a, b *object.Object) int { return a.Compare(b.Key) })
+	return owned
+}
+
 // Pods is AllPods without those on a node that does not report.
 func (index PodIndex) Pods(workload *object.Object) []*object.Object {
 	return slices.DeleteFunc(index.AllPods(workload), func(pod *object.Object) bool { return index.deadNodes[pod.Placement.Node] })

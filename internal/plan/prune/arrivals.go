@@ -126,6 +126,14 @@ func (a arrivals) at(it *model.Item) time.Time {
 	return it.Live.Created
 }
 
+// since reports whether a manifest came at a moment or later, as far as its date can tell.
+func (a arrivals) since(it *model.Item, moment time.Time) bool {
+	if arrival, noted := a[it.Key]; noted {
+		return arrival.At >= moment.UnixMilli()
+	}
+	return !a.at(it).Before(moment.Add(-time.Second))
+}
+
 // newer reports whether a manifest came after a stale object.
 func (a arrivals) newer(it *model.Item, s *Stale) bool {
 	if arrival, noted := a[it.Key]; noted {

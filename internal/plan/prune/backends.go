@@ -2,6 +2,7 @@ package prune
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
@@ -47,7 +48,7 @@ func (u usage) addBackends(in *input, verdicts []Verdict) {
 				if !willBeServed(in.Desired, service) {
 					u.add(caller.Key, "calls its pods, through "+key.String(), last.Key)
 				} else if !u.isStale(caller) || !verdicts[u.place[caller.Key]].free() {
-					u.lastBehind[last.Key] = key
+					u.lastBehind[last.Key] = noOtherPods(key)
 				}
 			}
 		}
@@ -55,17 +56,41 @@ func (u usage) addBackends(in *input, verdicts []Verdict) {
 	if failure != nil {
 		u.doubt(verdicts, mayBeCalled, failure)
 	}
-	// A Service that a manifest names must not lose its pods in an upgrade either.
-	for _, it := range in.items.All {
-		if it.Kind != object.Service || it.Live == nil {
-			continue
-		}
-		for _, last := range u.lastWorkloads(it.Live, workloadsIn[it.Namespace]) {
-			if last.Health.Ready > 0 && slices.ContainsFunc(verdicts[u.place[last.Key]].Heirs, isWorkload) {
-				u.lastBehind[last.Key] = it.Key
+	// A Service must not lose its pods in an upgrade either, whether or not it keeps its name.
+	keepLast := func(service *object.Object, reason string) {
+		for _, last := range u.lastWorkloads(service, workloadsIn[service.Namespace]) {
+			if last.Health.Ready > 0 && slices.ContainsFunc(verdicts[u.place[last.Key]].followers(), isWorkload) {
+				u.lastBehind[last.Key] = reason
 			}
 		}
 	}
+	for _, it := range in.items.All {
+		if it.Kind == object.Service && it.Live != nil {
+			keepLast(it.Live, noOtherPods(it.Key))
+		}
+	}
+	for _, v := range verdicts {
+		if reason := whyUnserved(in, v.Stale); reason != "" {
+			u.lastBehind[v.Key] = reason
+			keepLast(v.Object, reason)
+		}
+	}
+}
+
+func noOtherPods(service object.Key) string { return service.String() + " has no other Ready pods" }
+
+// whyUnserved returns "" unless a Service that has Ready pods is replaced by one that selects none.
+func whyUnserved(in *input, old *Stale) (reason string) {
+	if old.Service == nil || len(old.Replacements) == 0 || !served(in.World, old.Object) {
+		return ""
+	}
+	for _, next := range old.Replacements {
+		if next.Service == nil || len(next.Service.Selector) == 0 || servedByAnyone(in, next.Object) {
+			return ""
+		}
+		reason = fmt.Sprintf("%s replaces %s, and selects no Ready pod", next.Key, old.Key)
+	}
+	return reason
 }
 
 func (u usage) isStale(o *object.Object) bool {

@@ -44,7 +44,7 @@ func KeptByContents(contents model.Answer, leaving func(*object.Object) bool) Ho
 }
 
 // addContents records that a stale object needs its Namespace and its CRD.
-func (u usage) addContents(in *input, verdicts []Verdict) {
+func (u usage) addContents(verdicts []Verdict) {
 	for _, v := range verdicts {
 		if !v.free() || !object.IsContainer(v.Kind) {
 			continue

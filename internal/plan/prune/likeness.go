@@ -21,19 +21,27 @@ func likenessOf(s *Stale, it *model.Item) likeness {
 		count(sharePort(s.Object, it.Object)),
 		count(object.IsWorkload(s.Kind) == isWorkload(it) && runsToCompletion(s.Kind) == runsToCompletion(it.Kind)),
 		count(s.Name == it.Name),
-		count(shareApp(s, it)),
+		count(shareApp(s.Object, it.Object)),
 		count(s.Kind == it.Kind),
 		2*max(byChance, sharedEnds(s.Name, it.Name)) + count(s.Source() == it.From.File),
 	}
 }
 
 func related(s *Stale, it *model.Item) bool {
-	return s.Kind == it.Kind || sharePort(s.Object, it.Object) || shareApp(s, it) || sharedEnds(s.Name, it.Name) > byChance
+	return s.Kind == it.Kind || sameThing(s, it) || sharedEnds(s.Name, it.Name) > byChance
 }
 
-func shareApp(s *Stale, it *model.Item) bool {
-	apps := it.Apps()
-	return slices.ContainsFunc(s.Apps(), func(app string) bool { return slices.Contains(apps, app) })
+// sameThing asks for more than a likeness, which neighbours have too.
+func sameThing(s *Stale, it *model.Item) bool { return s.Name == it.Name || Tied(s.Object, it.Object) }
+
+// Tied reports whether a manifest is tied to an object by something other than their addon.
+func Tied(old, next *object.Object) bool {
+	return sharePort(old, next) || shareApp(old, next) || slices.Contains(next.Replaces(), old.AsName())
+}
+
+func shareApp(a, b *object.Object) bool {
+	apps := b.Apps()
+	return slices.ContainsFunc(a.Apps(), func(app string) bool { return slices.Contains(apps, app) })
 }
 
 func (l likeness) compare(other likeness) int { return slices.Compare(l[:], other[:]) }

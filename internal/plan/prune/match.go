@@ -13,7 +13,8 @@ import (
 )
 
 // match pairs each lineage that has no replacement with one new manifest, the most alike first.
-// A manifest is new if it came after the object, and at most a grace before that turned stale.
+// A manifest is new if it came after the object, and as or after that turned stale. One that is
+// plainly the same thing may have come up to a grace earlier.
 func match(w *model.World, x index, lines []*lineage, came arrivals) {
 	offers := findOffers(w, x, lines, came)
 	slices.SortStableFunc(offers, bestFirst)
@@ -73,7 +74,7 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 			}
 			var own []offer
 			for _, it := range couldReplace(recent, s, heirsOf[s.Addon].Union(sets.New(s.Addon))) {
-				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) && !came.taken(it) {
+				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) && !came.taken(it) && (came.since(it, s.staleSince(w.Now)) || sameThing(s, it)) {
 					own = append(own, offer{line, it, likenessOf(s, it), at, sharedEnds(s.Name, it.Name)})
 				}
 			}

@@ -27,8 +27,8 @@ func successorsWork(in *input, earlier []Verdict) check {
 		if h.forSwap && blockers.Has(v.Key) {
 			return Hold{}
 		}
-		if service := in.usage.lastBehind[v.Key]; service != (object.Key{}) && (!h.Holds() || h.forSwap) {
-			return unready(fmt.Sprintf("%s has no other Ready pods", service), false)
+		if reason := in.usage.lastBehind[v.Key]; reason != "" && (!h.Holds() || h.forSwap) {
+			return unready(reason, false)
 		}
 		return h
 	}

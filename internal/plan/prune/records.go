@@ -56,20 +56,19 @@ func withApprovals(w *model.World, verdicts []Verdict) []Verdict {
 
 func recordSize(record ledger.Stale) int {
 	const fixedFields = 220
-	return fixedFields + len(record.Object) + len(record.Addon) + len(record.ReplacedIn) + len(strings.Join(record.ReplacedBy, `","`))
+	return fixedFields + len(record.Object) + len(record.Addon) + len(record.ReplacedIn) + len(strings.Join(slices.Concat(record.ReplacedBy, record.FollowedBy), `","`))
 }
 
 func nextRecord(w *model.World, v Verdict) ledger.Stale {
 	last := v.last
 	record := ledger.Stale{Object: v.ID(), Addon: v.Addon, Successors: digestOf(v.Successors), ReplacedBy: last.ReplacedBy, ReplacedIn: last.ReplacedIn}
 	if len(v.Replacements) > 0 {
-		record.ReplacedBy, record.ReplacedIn = nil, ""
+		record.ReplacedBy, record.ReplacedIn = someIDs(v.Replacements), ""
 		if addon := v.Replacements[0].From.Addon; addon != v.Object.Addon() {
 			record.ReplacedIn = addon
 		}
-		for _, it := range v.Replacements[:min(len(v.Replacements), maxReplacedBy)] {
-			record.ReplacedBy = append(record.ReplacedBy, it.ID())
-		}
+	} else if record.FollowedBy = someIDs(v.followers()); record.FollowedBy == nil {
+		record.FollowedBy = last.FollowedBy
 	}
 	if v.lifted(report.HoldLeftBehind) {
 		record.Lifted = []report.HoldKind{report.HoldLeftBehind}
@@ -93,6 +92,13 @@ func nextRecord(w *model.World, v Verdict) ledger.Stale {
 		}
 	}
 	return record
+}
+
+func someIDs(items []*model.Item) (ids []string) {
+	for _, it := range items[:min(len(items), maxReplacedBy)] {
+		ids = append(ids, it.ID())
+	}
+	return ids
 }
 
 func digestOf(items []*model.Item) string {

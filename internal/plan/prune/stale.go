@@ -34,8 +34,11 @@ type Stale struct {
 // Replaced reports whether it is an old version of something that runs. It stays one while its
 // replacement's file is away, as it is between the two steps of a revert.
 func (s *Stale) Replaced() bool {
-	return object.IsWorkload(s.Kind) && (slices.ContainsFunc(s.Heirs, mayRun) || len(s.last.ReplacedBy) > 0)
+	return object.IsWorkload(s.Kind) && (slices.ContainsFunc(s.followers(), mayRun) || len(s.last.ReplacedBy)+len(s.last.FollowedBy) > 0)
 }
+
+// followers are the successors that may be its next version.
+func (s *Stale) followers() []*model.Item { return slices.Concat(s.Heirs, s.mergedInto) }
 
 // FindStale applies rule 2, that no manifest names the object, and rule 4, that the set owns it.
 // It also returns the next ledger's arrivals.

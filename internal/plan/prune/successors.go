@@ -97,6 +97,25 @@ func (x index) tiedTo(s *Stale) []*model.Item {
 	return distinct(tied, x.replacing[o.AsName()])
 }
 
+// addFollowers keeps a chain whose versions came too far apart to count as replacements. It adds
+// only successors, so it excuses nothing.
+func (x index) addFollowers(stale []*Stale) {
+	tied := make(map[object.Key][]*model.Item, len(stale))
+	for _, s := range stale {
+		tied[s.Key] = s.Successors
+	}
+	for _, s := range stale {
+		for _, id := range s.last.FollowedBy {
+			key, _ := object.ParseID(id)
+			if it := x.byKey[key]; it != nil {
+				s.Successors = distinct(s.Successors, []*model.Item{it})
+			} else {
+				s.Successors = distinct(s.Successors, tied[key], x.replacing[key.AsName()])
+			}
+		}
+	}
+}
+
 // distinct joins lists of items, in a fixed order.
 func distinct(lists ...[]*model.Item) []*model.Item {
 	all := slices.Concat(lists...)
@@ -111,6 +130,7 @@ func findSuccessors(w *model.World, items model.Items, stale []*Stale, came arri
 	for _, s := range stale {
 		s.Successors, byUID[s.UID] = x.tiedTo(s), s
 	}
+	x.addFollowers(stale)
 	lines := findLineages(x, stale, came)
 	for _, line := range lines {
 		for _, it := range line.replacements {

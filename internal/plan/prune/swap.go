@@ -35,7 +35,7 @@ func swapping(in *input, verdicts []Verdict) sets.Set[*model.Item] {
 	for i := range in.statuses {
 		next := &in.statuses[i]
 		if len(next.Blockers) > 0 && !slices.ContainsFunc(next.Blockers, func(old *object.Object) bool {
-			return !old.Deleting && !verdicts[in.usage.place[old.Key]].Candidate || served(in.World, old) && !served(in.World, next.Object)
+			return !old.Deleting && !verdicts[in.usage.place[old.Key]].Candidate || served(in.World, old) && !servedByAnyone(in, next.Object)
 		}) {
 			swaps.Insert(in.items.All[i])
 		}
@@ -62,6 +62,17 @@ func served(w *model.World, service *object.Object) bool {
 		}
 	}
 	return false
+}
+
+// servedByAnyone also looks at the pods, which may be an operator's.
+func servedByAnyone(in *input, service *object.Object) bool {
+	if served(in.World, service) {
+		return true
+	}
+	selector := service.Service.Selector
+	return len(selector) > 0 && slices.ContainsFunc(
+		in.reader.Ask(model.ObjectsIn(model.Selection{Kind: object.Pod, Namespace: service.Namespace, Labels: selector.String()})).Objects,
+		func(pod *object.Object) bool { return pod.Health.Ready > 0 && !pod.Deleting })
 }
 
 func selects(service, workload *object.Object) bool {

@@ -21,9 +21,9 @@ type usage struct {
 	needs [][]int
 	// kept holds the objects that something other than a stale object needs, or may need.
 	kept map[object.Key]Hold
-	// lastBehind holds the workloads without which a Service would have no Ready pod, until a
-	// successor gives it some.
-	lastBehind map[object.Key]object.Key
+	// lastBehind holds the workloads and Services without which clients would reach no Ready pod,
+	// until a successor serves. Each has its reason.
+	lastBehind map[object.Key]string
 
 	// rights lists the stale bindings and roles of each service account.
 	rights map[object.Key][]object.Key
@@ -35,7 +35,7 @@ type usage struct {
 func findUsage(in *input, verdicts []Verdict) usage {
 	u := usage{
 		place: make(map[object.Key]int, len(verdicts)), needs: make([][]int, len(verdicts)),
-		kept: map[object.Key]Hold{}, lastBehind: map[object.Key]object.Key{}, rights: map[object.Key][]object.Key{},
+		kept: map[object.Key]Hold{}, lastBehind: map[object.Key]string{}, rights: map[object.Key][]object.Key{},
 	}
 	for i, v := range verdicts {
 		u.place[v.Key] = i
@@ -48,7 +48,7 @@ func findUsage(in *input, verdicts []Verdict) usage {
 	}
 	u.addPodUses(in, verdicts)
 	u.addBackends(in, verdicts)
-	u.addContents(in, verdicts)
+	u.addContents(verdicts)
 	u.operators = findOperators(in.World, verdicts)
 	// A custom resource that could not be listed may be waiting for its operator.
 	for _, kind := range object.ParseKinds(in.Ledger.Kinds) {

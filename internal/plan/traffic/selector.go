@@ -31,10 +31,10 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 	if len(routes) == 0 {
 		return decision{}
 	}
-	pods, err := old.in(it.Namespace)
+	pods, err := old.behind(it, it.Namespace)
 	if err != nil {
 		// While it is not known who serves, the Service stays as it is.
-		d := decision{routes: routes[:min(len(routes), maxRoutes)]}
+		d := decision{routes: routes[:min(len(routes), maxRoutes)], keptFor: keptFor(w, it)}
 		if i := slices.IndexFunc(routes, isLive); changing {
 			d.edit = func(document tree.Map) { useRoute(document, routes[i]) }
 			d.reason = fmt.Sprintf("it keeps its selector while a list fails: %v", err)
@@ -55,10 +55,10 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 	// The live route comes first, so that the Service moves as seldom as it can.
 	for _, route := range slices.Concat(slices.DeleteFunc(slices.Clone(routes), func(r ledger.Route) bool { return !isLive(r) }), routes) {
 		i := slices.IndexFunc(pods, func(pod oldPod) bool {
-			return pod.Health.Ready > 0 && object.Selector(route.Selector).Selects(pod.Object)
+			return pod.ready && object.Selector(route.Selector).Selects(pod.Object)
 		})
 		if i >= 0 {
-			d.edit = func(document tree.Map) { useRoute(document, route) }
+			d.edit, d.keptFor = func(document tree.Map) { useRoute(document, route) }, []string{pods[i].of.ID()}
 			d.reason = fmt.Sprintf("it still selects the pods of %s, since its new selector (%s) has no Ready pod", pods[i].of, wanted)
 			if served {
 				d.reason = fmt.Sprintf("it still selects the pods of %s, until a pod of its new selector (%s) has stayed Ready", pods[i].of, wanted)

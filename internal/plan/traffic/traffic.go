@@ -6,8 +6,6 @@
 package traffic
 
 import (
-	"cmp"
-	"maps"
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
@@ -37,12 +35,14 @@ type decision struct {
 	reason string
 	routes []ledger.Route
 	until  time.Time
+	// keptFor holds the IDs of the workloads that the edit is for.
+	keptFor []string
 }
 
 // Decide looks at the Services whose selector changes, and the bindings that lose a subject.
 func Decide(w *model.World, items model.Items, stale []*prune.Stale) Result {
 	result := Result{Edited: map[*model.Item]*manifest.Entry{}, Changes: map[string]ledger.Change{}}
-	old := &oldVersions{reader: model.Reader{Facts: w.Facts}, items: items, stale: stale, unreadKind: w.UnreadWorkloads()}
+	old := &oldVersions{w: w, reader: model.Reader{Facts: w.Facts}, items: items, stale: stale}
 	for _, it := range items.All {
 		var d decision
 		switch {
@@ -62,74 +62,13 @@ func Decide(w *model.World, items model.Items, stale []*prune.Stale) Result {
 		change := w.Ledger.ChangeOf(it.Entry)
 		change.Routes = d.routes
 		if d.edit != nil && !change.Approved {
-			change.Hold, result.Edited[it] = report.HoldTraffic, it.Edited(d.edit)
+			change.Hold, change.KeptFor, result.Edited[it] = report.HoldTraffic, d.keptFor, it.Edited(d.edit)
 			result.Holds = append(result.Holds, model.Hold{Item: it, Kind: report.HoldTraffic, Reason: d.reason, Unhealthy: it.Kind == object.Service})
 		}
 		result.Changes[it.ID()] = change
 	}
 	result.Needs = old.reader.Needs
 	return result
-}
-
-// oldVersions finds the pods of the versions that the set is replacing.
-type oldVersions struct {
-	reader model.Reader
-	items  model.Items
-	stale  []*prune.Stale
-	// unreadKind is the error of a list of workloads, among which there may be more.
-	unreadKind error
-	known      map[string]found
-}
-
-type found struct {
-	pods []oldPod
-	err  error
-}
-
-// oldPod is a pod, or a workload that stands in for its pods.
-type oldPod struct {
-	*object.Object
-	of object.Key
-}
-
-// in returns the pods of replaced workloads, and those that an update in place has yet to replace.
-// With an error, there may be more.
-func (o *oldVersions) in(namespace string) ([]oldPod, error) {
-	if f, known := o.known[namespace]; known {
-		return f.pods, f.err
-	}
-	var pods []oldPod
-	failure := o.unreadKind
-	add := func(workload *object.Object, isOld func(*object.Object) bool) {
-		running, err := o.reader.Running(workload)
-		failure = cmp.Or(failure, err)
-		for _, pod := range running {
-			if isOld(pod) {
-				pods = append(pods, oldPod{pod, workload.Key})
-			}
-		}
-	}
-	for _, s := range o.stale {
-		if s.Namespace == namespace && s.Replaced() {
-			add(s.Object, func(*object.Object) bool { return true })
-		}
-	}
-	for _, it := range o.items.All {
-		if it.Namespace != namespace || !object.IsWorkload(it.Kind) || !it.Managed {
-			continue
-		}
-		differs := func(pod *object.Object) bool {
-			return pod.Workload.ServiceAccount != it.Workload.ServiceAccount || len(it.Workload.PodLabels) > 0 && !object.Selector(it.Workload.PodLabels).Selects(pod)
-		}
-		if !it.Live.Health.RolledOut || differs(it.Live) || !maps.Equal(it.Live.Workload.PodLabels, it.Workload.PodLabels) {
-			add(it.Live, differs)
-		}
-	}
-	if o.known == nil {
-		o.known = map[string]found{}
-	}
-	o.known[namespace] = found{pods, failure}
-	return pods, failure
 }
 
 // applied returns what the last installer asked for, or the live object if that is not known.
