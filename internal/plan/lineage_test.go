@@ -76,6 +76,10 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 		"nor does a stranger that came just before": {[]step{
 			{six, long}, {append(numbered("a", 6), in("folder", "stranger")), brief}, {append(numbered("a", 2), in("folder", "stranger")), long},
 		}, "a0 a1 a2 a3 a4 a5 stranger"},
+		"nor one that came while its chain had a replacement": {[]step{
+			{six, long}, {append(numbered("a", 5), in("folder", "a5-new").broken()), long},
+			{append(numbered("a", 5), in("folder", "a5-new").broken(), in("folder", "stranger")), long}, {[]spec{in("folder", "stranger")}, long},
+		}, "a0 a1 a2 a3 a4 a5 a5-new stranger"},
 		"a newcomer excuses the one that it is most like, and no more": {[]step{
 			{six, long}, {[]spec{in("folder", "a3-new")}, long},
 		}, "a0 a1 a2 a3-new a4 a5"},

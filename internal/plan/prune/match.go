@@ -68,13 +68,15 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 	}
 	var offers []offer
 	for _, line := range lines {
+		// Until its last version turned stale, the lineage had no place to fill.
+		lost := slices.MaxFunc(line.versions, func(a, b *Stale) int { return a.staleSince(w.Now).Compare(b.staleSince(w.Now)) }).staleSince(w.Now)
 		for _, s := range line.versions {
 			if len(line.replacements) > 0 || mayStillBeNamed(w, s) {
 				continue
 			}
 			var own []offer
 			for _, it := range couldReplace(recent, s, heirsOf[s.Addon].Union(sets.New(s.Addon))) {
-				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) && !came.taken(it) && (came.since(it, s.staleSince(w.Now)) || sameThing(s, it)) {
+				if at := came.at(it); !at.Before(earliestArrival(w, s)) && came.newer(it, s) && !came.taken(it) && (came.since(it, lost) || sameThing(s, it)) {
 					own = append(own, offer{line, it, likenessOf(s, it), at, sharedEnds(s.Name, it.Name)})
 				}
 			}
