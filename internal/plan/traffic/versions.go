@@ -89,7 +89,8 @@ func (o *oldVersions) in(namespace string) found {
 		differs := func(pod *object.Object) bool {
 			return pod.Workload.ServiceAccount != it.Workload.ServiceAccount || len(it.Workload.PodLabels) > 0 && !object.Selector(it.Workload.PodLabels).Selects(pod)
 		}
-		if !it.Live.Health.RolledOut || differs(it.Live) || !maps.Equal(it.Live.Workload.PodLabels, it.Workload.PodLabels) {
+		// A Deployment looks rolled out while its old ReplicaSet is between two pods.
+		if h := it.Live.Health; !h.RolledOut || !h.Healthy || differs(it.Live) || !maps.Equal(it.Live.Workload.PodLabels, it.Workload.PodLabels) {
 			f.add(&o.reader, it.Live, differs)
 		}
 	}
