@@ -25,7 +25,7 @@ func in(addon, name string) spec {
 
 func (s spec) broken() spec { s.Broken = true; return s }
 
-func (s spec) of(app string) spec { s.App = app; return s }
+func (s spec) ofDNS() spec { s.App = "dns"; return s }
 
 func (s spec) replacing(name string) spec { s.Replaces = name; return s }
 
@@ -93,8 +93,8 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 			{[]spec{in("a", "v1")}, long}, {[]spec{in("b", "v2").replacing("v1").broken()}, long}, {[]spec{in("c", "v3").replacing("v2").broken()}, long},
 		}, "v1 v2 v3"},
 		"though the next was added long before it was removed": {[]step{
-			{[]spec{in("a", "v1").of("dns")}, long}, {[]spec{in("a", "v1").of("dns"), in("c", "v2").of("dns").broken()}, long},
-			{[]spec{in("c", "v2").of("dns").broken()}, long},
+			{[]spec{in("a", "v1").ofDNS()}, long}, {[]spec{in("a", "v1").ofDNS(), in("c", "v2").ofDNS().broken()}, long},
+			{[]spec{in("c", "v2").ofDNS().broken()}, long},
 			{[]spec{in("b", "v3").replacing("v2").broken()}, long},
 		}, "v1 v2 v3"},
 		"and ends with one": {[]step{
