@@ -91,6 +91,8 @@ type Stale struct {
 	ReplacedBy []string `json:"replacedBy,omitempty"`
 	// ReplacedIn is their addon, if that is not its own.
 	ReplacedIn string `json:"replacedIn,omitempty"`
+	// ReplacedUntil is when they left the directory with no other in their place, or zero.
+	ReplacedUntil time.Time `json:"replacedUntil,omitzero"`
 	// FollowedBy holds the IDs of the last newer successors of one that has no replacement.
 	FollowedBy []string `json:"followedBy,omitempty"`
 	// Holds are those that approve can lift now, and Lifted those that it has.

@@ -61,6 +61,7 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 	}
 	const brief, long = grace / 2, 4 * grace
 	other, six := app("other"), numbered("a", 6)
+	refused := spec{Kind: "Deployment", Name: "a5-new", Addon: "folder", Mode: "-"}
 	for reason, c := range map[string]struct {
 		steps []step
 		want  string
@@ -80,6 +81,10 @@ func TestWhatIsLeftAfterAHistory(t *testing.T) {
 			{six, long}, {append(numbered("a", 5), in("folder", "a5-new").broken()), long},
 			{append(numbered("a", 5), in("folder", "a5-new").broken(), in("folder", "stranger")), long}, {[]spec{in("folder", "stranger")}, long},
 		}, "a0 a1 a2 a3 a4 a5 a5-new stranger"},
+		"or one that was never created": {[]step{
+			{six, long}, {append(numbered("a", 5), refused), long}, {append(numbered("a", 5), refused, in("folder", "stranger")), long},
+			{[]spec{in("folder", "stranger")}, long},
+		}, "a0 a1 a2 a3 a4 a5 stranger"},
 		"a newcomer excuses the one that it is most like, and no more": {[]step{
 			{six, long}, {[]spec{in("folder", "a3-new")}, long},
 		}, "a0 a1 a2 a3-new a4 a5"},

@@ -68,8 +68,8 @@ func findOffers(w *model.World, x index, lines []*lineage, came arrivals) []offe
 	}
 	var offers []offer
 	for _, line := range lines {
-		// Until its last version turned stale, the lineage had no place to fill.
-		lost := slices.MaxFunc(line.versions, func(a, b *Stale) int { return a.staleSince(w.Now).Compare(b.staleSince(w.Now)) }).staleSince(w.Now)
+		// Until its last version left the directory, the lineage had no place to fill.
+		lost := slices.MaxFunc(line.versions, func(a, b *Stale) int { return a.vacantSince(w.Now).Compare(b.vacantSince(w.Now)) }).vacantSince(w.Now)
 		for _, s := range line.versions {
 			if len(line.replacements) > 0 || mayStillBeNamed(w, s) {
 				continue

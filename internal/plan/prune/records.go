@@ -55,7 +55,7 @@ func withApprovals(w *model.World, verdicts []Verdict) []Verdict {
 }
 
 func recordSize(record ledger.Stale) int {
-	const fixedFields = 220
+	const fixedFields = 270
 	return fixedFields + len(record.Object) + len(record.Addon) + len(record.ReplacedIn) + len(strings.Join(slices.Concat(record.ReplacedBy, record.FollowedBy), `","`))
 }
 
@@ -67,8 +67,13 @@ func nextRecord(w *model.World, v Verdict) ledger.Stale {
 		if addon := v.Replacements[0].From.Addon; addon != v.Object.Addon() {
 			record.ReplacedIn = addon
 		}
-	} else if record.FollowedBy = someIDs(v.followers()); record.FollowedBy == nil {
-		record.FollowedBy = last.FollowedBy
+	} else {
+		if record.FollowedBy = someIDs(v.followers()); record.FollowedBy == nil {
+			record.FollowedBy = last.FollowedBy
+		}
+		if len(last.ReplacedBy) > 0 {
+			record.ReplacedUntil = v.vacantSince(w.Now)
+		}
 	}
 	if v.lifted(report.HoldLeftBehind) {
 		record.Lifted = []report.HoldKind{report.HoldLeftBehind}

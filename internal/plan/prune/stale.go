@@ -78,6 +78,14 @@ func (s *Stale) staleSince(now time.Time) time.Time {
 	return model.Earliest(cmp.Or(s.last.StaleSince, s.last.Since), now.UTC())
 }
 
+// vacantSince is when its place last became empty. It is only for an object that has no replacement now.
+func (s *Stale) vacantSince(now time.Time) time.Time {
+	if len(s.last.ReplacedBy) == 0 {
+		return s.staleSince(now)
+	}
+	return model.Earliest(s.last.ReplacedUntil, now.UTC())
+}
+
 func (s *Stale) lifted(kind report.HoldKind) bool { return slices.Contains(s.last.Lifted, kind) }
 
 // ownership returns rule 4's test.
