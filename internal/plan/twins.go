@@ -45,7 +45,7 @@ func findTwins(w *model.World, items model.Items, verdicts []prune.Verdict) ([]t
 		for _, key := range replacedWorkloads(it) {
 			old := w.Live[key]
 			if old == nil {
-				answer := reader.Ask(model.Need{Topic: model.Objects, Selection: model.Selection{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}, Optional: true})
+				answer := reader.Find(key)
 				// The set's own lists know better whether one of its objects is gone.
 				if len(answer.Objects) > 0 && answer.Objects[0].Set() != w.Set {
 					old = answer.Objects[0]

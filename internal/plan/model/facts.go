@@ -152,6 +152,18 @@ func (r *Reader) Ask(need Need) Answer {
 	return r.Facts.Answer(need)
 }
 
+// Find asks for one object, whoever owns it. A plan does without, if that is forbidden.
+func (r *Reader) Find(key object.Key) Answer {
+	return r.Ask(Need{Topic: Objects, Selection: Selection{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}, Optional: true})
+}
+
+// ReadyPods asks for the Ready pods that a Service selects, whoever owns them.
+func (r *Reader) ReadyPods(service *object.Object) Answer {
+	answer := r.Ask(ObjectsIn(Selection{Kind: object.Pod, Namespace: service.Namespace, Labels: service.Service.Selector.String()}))
+	answer.Objects = slices.DeleteFunc(slices.Clone(answer.Objects), func(pod *object.Object) bool { return pod.Health.Ready == 0 || pod.Deleting })
+	return answer
+}
+
 // Running returns the pods of a workload that have neither ended nor been told to. Where they cannot
 // be listed, or cannot differ from the template, the workload itself stands in for them. A
 // CronJob's are stood in for by its Jobs. The error is for a list that is retried.

@@ -133,7 +133,7 @@ func findService(in *input, key object.Key) (*object.Object, error) {
 	if live := in.Live[key]; live != nil {
 		return live, nil
 	}
-	answer := in.reader.Ask(model.Need{Topic: model.Objects, Selection: model.Selection{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}, Optional: true})
+	answer := in.reader.Find(key)
 	if len(answer.Objects) == 0 {
 		return nil, answer.Lacking()
 	}

@@ -66,13 +66,7 @@ func served(w *model.World, service *object.Object) bool {
 
 // servedByAnyone also looks at the pods, which may be an operator's.
 func servedByAnyone(in *input, service *object.Object) bool {
-	if served(in.World, service) {
-		return true
-	}
-	selector := service.Service.Selector
-	return len(selector) > 0 && slices.ContainsFunc(
-		in.reader.Ask(model.ObjectsIn(model.Selection{Kind: object.Pod, Namespace: service.Namespace, Labels: selector.String()})).Objects,
-		func(pod *object.Object) bool { return pod.Health.Ready > 0 && !pod.Deleting })
+	return served(in.World, service) || len(service.Service.Selector) > 0 && len(in.reader.ReadyPods(service).Objects) > 0
 }
 
 func selects(service, workload *object.Object) bool {

@@ -73,14 +73,11 @@ func decideSelector(w *model.World, it *model.Item, old *oldVersions) decision {
 // hasReadyPod looks for anyone's pods. Where they may not be listed, it goes by the set's templates.
 // steadyAt is zero unless all of them have only just become Ready.
 func hasReadyPod(w *model.World, reader *model.Reader, service *model.Item) (has bool, steadyAt time.Time, err error) {
-	selector := service.Service.Selector
-	answer := reader.Ask(model.ObjectsIn(model.Selection{Kind: object.Pod, Namespace: service.Namespace, Labels: selector.String()}))
+	answer := reader.ReadyPods(service.Object)
 	if !answer.Forbidden {
 		var times []time.Time
 		for _, pod := range answer.Objects {
-			if pod.Health.Ready > 0 && !pod.Deleting {
-				times = append(times, w.SteadyAt(pod))
-			}
+			times = append(times, w.SteadyAt(pod))
 		}
 		if len(times) == 0 {
 			return false, time.Time{}, answer.Err
@@ -88,7 +85,7 @@ func hasReadyPod(w *model.World, reader *model.Reader, service *model.Item) (has
 		return true, slices.MinFunc(times, time.Time.Compare), answer.Err
 	}
 	for _, o := range w.Live {
-		if o.Namespace == service.Namespace && o.Health.Ready > 0 && (o.Health.RolledOut || o.Health.Healthy) && selector.Selects(o) {
+		if o.Namespace == service.Namespace && o.Health.Ready > 0 && (o.Health.RolledOut || o.Health.Healthy) && service.Service.Selector.Selects(o) {
 			return true, time.Time{}, nil
 		}
 	}
