@@ -17,11 +17,8 @@ linters:
           files:
             - "**/internal/plan/**"
             - "**/internal/desired/manifest/**"
-            - "**/internal/history/**"
-            - "**/internal/ledger/**"
-            - "**/internal/memory/**"
             - "**/internal/object/**"
-            - "**/internal/packed/**"
+            - "**/internal/stored/**"
             - "**/internal/parallel/**"
             - "**/internal/schema/**"
             - "**/internal/secret/**"
@@ -31,11 +28,8 @@ linters:
           allow:
             - github.com/addonmanager/addon-manager/internal/plan
             - github.com/addonmanager/addon-manager/internal/desired/manifest
-            - github.com/addonmanager/addon-manager/internal/history
-            - github.com/addonmanager/addon-manager/internal/ledger
-            - github.com/addonmanager/addon-manager/internal/memory
             - github.com/addonmanager/addon-manager/internal/object
-            - github.com/addonmanager/addon-manager/internal/packed
+            - github.com/addonmanager/addon-manager/internal/stored
             - github.com/addonmanager/addon-manager/internal/parallel
             - github.com/addonmanager/addon-manager/internal/schema
             - github.com/addonmanager/addon-manager/internal/secret

@@ -13,9 +13,9 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/memory"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/cache"
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/memory"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 )
 
 // Charts is the cluster as charts read it, and where their memories are kept. render.Cluster and

@@ -9,8 +9,8 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/plan/masters"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // Election is what a daemon needs of the server in order to lead. engine.Election documents the methods.

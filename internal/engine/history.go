@@ -11,11 +11,11 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/history"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/rollback"
+	"github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )

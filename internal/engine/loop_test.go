@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/masters"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 func TestSyncWaits(t *testing.T) {

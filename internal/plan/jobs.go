@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // jobHasRun is true for a missing Job that deleted itself after running this version of its

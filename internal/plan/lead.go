@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // Reasons for which a directory may not act at all.

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
@@ -22,6 +21,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/rollout"
 	"github.com/addonmanager/addon-manager/internal/plan/traffic"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 

@@ -5,7 +5,7 @@ import (
 	"maps"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/ledger"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // rekey gives today's digests to what a ledger says of addons with Secrets, so that no release, approval or rollback ends by that.

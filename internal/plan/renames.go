@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // An addon is named after its file or folder. What a person or a rollout has said of it must

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/addonmanager/addon-manager/internal/memory"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/addonmanager/addon-manager/internal/history"
+	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/desired"
-	stored "github.com/addonmanager/addon-manager/internal/history"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	stored "github.com/addonmanager/addon-manager/internal/stored/history"
 )
 
 const (

@@ -8,14 +8,14 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	stored "github.com/addonmanager/addon-manager/internal/history"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/rollback"
+	stored "github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )

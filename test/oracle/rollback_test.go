@@ -4,11 +4,11 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	stored "github.com/addonmanager/addon-manager/internal/history"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/rollback"
+	stored "github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 const (

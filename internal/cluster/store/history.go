@@ -7,9 +7,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
-	"github.com/addonmanager/addon-manager/internal/history"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 

@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 

@@ -1,7 +1,7 @@
 package manifest
 
 import (
-	"github.com/addonmanager/addon-manager/internal/memory"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 )
 
 // Release is the name and namespace under which a chart is rendered.

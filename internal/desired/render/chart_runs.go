@@ -13,9 +13,9 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/desired/render/chart"
-	"github.com/addonmanager/addon-manager/internal/memory"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // samples is how many of a chart's objects are looked for, to tell whether someone else has installed it.

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
@@ -17,6 +16,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/plan/rollout"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 

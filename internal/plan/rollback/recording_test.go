@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/addonmanager/addon-manager/internal/history"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/stored/history"
 )
 
 // content takes objects as name=image for a Deployment, and name:value for a ConfigMap.

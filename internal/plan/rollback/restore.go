@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/history"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // This file chooses the desired objects. That comes before the cluster is read for them.

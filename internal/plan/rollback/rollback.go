@@ -11,12 +11,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/hooks"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/plan/rollout"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
 // MaxHistories is how many addons of a set the ledger has room for.

@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/history"
-	"github.com/addonmanager/addon-manager/internal/ledger"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
+	"github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 

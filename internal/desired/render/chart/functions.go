@@ -17,8 +17,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/addonmanager/addon-manager/internal/memory"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 

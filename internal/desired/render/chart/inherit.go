@@ -18,10 +18,10 @@ import (
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-	"github.com/addonmanager/addon-manager/internal/memory"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/packed"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
+	"github.com/addonmanager/addon-manager/internal/stored/packed"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/packed"
+	"github.com/addonmanager/addon-manager/internal/stored/packed"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 

@@ -9,7 +9,7 @@ import (
 	"fmt"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/packed"
+	"github.com/addonmanager/addon-manager/internal/stored/packed"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
