@@ -40,7 +40,7 @@ func (a *app) historyCommand() *cobra.Command {
 	}
 }
 
-func printHistory(out output.Printer, history admin.History) {
+func printHistory(out output.Printer, history admin.HistoryResult) {
 	rows := [][]string{{"ADDON", "VERSION", "APPLIED", "REVISION", "OUTCOME", "CHANGE"}}
 	for _, v := range history.Versions {
 		number, applied, change := strconv.Itoa(v.Number), "-", v.Change

@@ -36,7 +36,7 @@ func (a *app) offlineOptions(s *settings) func(args []string) (validate.Options,
 		}
 		minor, _ := strconv.Atoi(parts[1])
 		return validate.Options{
-			Settings:  model.Settings{Whitelist: o.Prune.Whitelist, Set: o.Set, Prune: o.Prune.Enabled, AllowEmpty: o.Prune.AllowEmpty, LimitPercent: o.Prune.LimitPercent},
+			Options:   model.Options{Whitelist: o.Prune.Whitelist, Set: o.Set, Prune: o.Prune.Enabled, AllowEmpty: o.Prune.AllowEmpty, LimitPercent: o.Prune.LimitPercent},
 			Directory: o.Directory, Namespace: o.Namespace, VariablesFiles: o.VariablesFiles,
 			KubeMinor: minor, KubeVersion: fmt.Sprintf("1.%d%s", minor, cmp.Or(parts[2], ".0")),
 		}, nil

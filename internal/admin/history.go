@@ -16,16 +16,16 @@ import (
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// History is the result of the history command.
-type History struct {
+// HistoryResult is the result of the history command.
+type HistoryResult struct {
 	Version  int              `json:"version"`
 	Set      string           `json:"set"`
-	Versions []Version        `json:"versions"`
+	Versions []HistoryLine    `json:"versions"`
 	Warnings []report.Problem `json:"warnings"`
 }
 
-// Version is one version of an addon.
-type Version struct {
+// HistoryLine is one version of an addon.
+type HistoryLine struct {
 	Addon  string `json:"addon"`
 	Number int    `json:"number"`
 	// Current is true for the version that is live.
@@ -43,8 +43,8 @@ type Version struct {
 const unreadable history.Outcome = "unreadable"
 
 // History lists the versions of an addon or, with "", of all.
-func (s *Set) History(ctx context.Context, addon string) (History, error) {
-	result := History{Version: report.Version, Set: s.home.Set, Versions: []Version{}, Warnings: []report.Problem{}}
+func (s *Set) History(ctx context.Context, addon string) (HistoryResult, error) {
+	result := HistoryResult{Version: report.Version, Set: s.home.Set, Versions: []HistoryLine{}, Warnings: []report.Problem{}}
 	if err := s.checkAddon(ctx, addon); err != nil {
 		return result, err
 	}
@@ -88,9 +88,9 @@ func (s *Set) timeline(ctx context.Context, addon string, objects []*object.Obje
 	return t, nil
 }
 
-func (r *History) add(addon string, t rollback.Timeline, h ledger.History) {
+func (r *HistoryResult) add(addon string, t rollback.Timeline, h ledger.History) {
 	line := func(v history.Header) {
-		r.Versions = append(r.Versions, Version{
+		r.Versions = append(r.Versions, HistoryLine{
 			Addon: addon, Number: v.Number, Current: v.Number == t.Current.Number, Time: v.Since, Revision: v.Revision,
 			Outcome: v.Outcome, Cause: v.Cause, Restores: v.Restored, Change: v.Change,
 		})

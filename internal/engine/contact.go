@@ -48,7 +48,7 @@ func (c *contact) heardSince(moment time.Time) bool {
 
 // noteAnswer takes the end of a request that tells whether the server is there. A late answer counts as an outage too.
 func (c *Config) noteAnswer(asked time.Time, err error) {
-	if err != nil || c.Clock.Since(asked) > 2*rollback.Pulse(c.Settings.HealthTimeout) {
+	if err != nil || c.Clock.Since(asked) > 2*rollback.Pulse(c.Options.HealthTimeout) {
 		c.contact.fail()
 	}
 	if err == nil {
@@ -59,7 +59,7 @@ func (c *Config) noteAnswer(asked time.Time, err error) {
 // checkContact asks now and then while the clock of a trial runs. A watch is as silent when the
 // server hangs as when nothing happens.
 func (p *pass) checkContact(ctx context.Context) error {
-	recently := p.Clock.Now().Add(-rollback.Pulse(p.Settings.HealthTimeout) / 2)
+	recently := p.Clock.Now().Add(-rollback.Pulse(p.Options.HealthTimeout) / 2)
 	if !rollback.Counting(p.ledger().Ledger) || p.contact.heardSince(recently) {
 		return nil
 	}

@@ -31,7 +31,7 @@ type Daemon struct {
 // Run returns nil when ctx ends. Its only error is plan.ErrOtherDirectory.
 func (d *Daemon) Run(ctx context.Context) error {
 	d.journal, d.contact = output.Journal{Log: d.Log}, &contact{}
-	d.Settings.Explain, d.Candidate.GivesWay = true, d.Mode == ByLease
+	d.Options.Explain, d.Candidate.GivesWay = true, d.Mode == ByLease
 	d.presence = &presence{news: make(chan struct{}, 1), said: masters.Presence{Version: 1, Directory: d.Candidate.Directory}}
 	if d.Mode != Always {
 		d.presence.said.Identity = d.Election.Identity()

@@ -49,7 +49,7 @@ func (e *engine) bind(ctx context.Context, namespace string) (*manifest.Desired,
 	if desired.Directory != e.directory {
 		e.directory = desired.Directory
 		e.discovery.restartBackoff()
-		e.history.RetryNow()
+		e.failures.RetryNow()
 	}
 	if !e.discovery.kindVanished && !plan.NeedsDiscovery(desired, e.cluster.Ledger().Ledger, e.cluster.Served()) {
 		return desired, time.Time{}, nil

@@ -86,7 +86,7 @@ type Cluster interface {
 	RecordEvents(ctx context.Context, events []store.Event) error
 	// The histories of the addons are always read from the server. store.Histories documents these.
 	LoadHistory(ctx context.Context, id string) (history.History, error)
-	AddVersion(ctx context.Context, id string, before history.History, v history.Version) error
+	AddVersion(ctx context.Context, id string, before history.History, v history.Entry) error
 	RemoveVersion(ctx context.Context, h history.History, number int) error
 	DeleteHistory(ctx context.Context, id string) error
 	// DigestKey returns "" if the set has none, unless it may create one.
@@ -98,7 +98,7 @@ type Cluster interface {
 
 // Config says what an engine manages, and how.
 type Config struct {
-	Settings  model.Settings
+	Options   model.Options
 	Candidate plan.Candidate
 	// Publisher names the command and the host in reports.
 	Publisher string
@@ -133,8 +133,8 @@ type engine struct {
 	oneShot  bool
 	triggers *triggers
 
-	history backoff.History
-	diffs   *diff.Cache
+	failures backoff.Failures
+	diffs    *diff.Cache
 	// directory is the reading that the last plan was made from.
 	directory *manifest.Directory
 	// unmarked is the last plan's list of the objects that no label finds, stored or not.
@@ -149,7 +149,7 @@ type engine struct {
 // newEngine makes no request. close ends what the passes start.
 func newEngine(config Config, watch bool) *engine {
 	config.contact = cmp.Or(config.contact, &contact{})
-	e := &engine{Config: config, files: config.OpenFiles(), watch: watch, triggers: newTriggers(), history: backoff.History{}, diffs: &diff.Cache{}}
+	e := &engine{Config: config, files: config.OpenFiles(), watch: watch, triggers: newTriggers(), failures: backoff.Failures{}, diffs: &diff.Cache{}}
 	e.cluster, e.charts = config.OpenCluster(watch, func(key object.Key) { e.triggers.add(describeChange(key)) })
 	if watch {
 		e.files.Watch(func(path string) { e.triggers.add(path + " may have changed") }, config.Log)
@@ -170,7 +170,7 @@ func (e *engine) resync(ctx context.Context) {
 	e.charts.Reset()
 	e.files.Invalidate()
 	e.diffs, e.versions.restored, e.key = &diff.Cache{}, nil, digestKey{}
-	e.history.Expire(e.Clock.Now())
+	e.failures.Expire(e.Clock.Now())
 	e.triggers.add("resync")
 }
 

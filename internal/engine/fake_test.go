@@ -179,7 +179,7 @@ func (c *fakeCluster) LoadHistory(context.Context, string) (history.History, err
 	return history.From(c.versions), nil
 }
 
-func (c *fakeCluster) AddVersion(_ context.Context, id string, _ history.History, v history.Version) error {
+func (c *fakeCluster) AddVersion(_ context.Context, id string, _ history.History, v history.Entry) error {
 	err := c.call("record version")
 	if err == nil {
 		secret, _, _ := object.Parse(object.Secret.WithVersion("v1"), tree.Encode(v.Secrets("test", "test", id)[0]))
@@ -225,7 +225,7 @@ func newFixture(t *testing.T) *fixture {
 		cluster: &fakeCluster{live: map[object.Key]*object.Object{}, on: map[string]func() error{}},
 	}
 	f.Config = Config{
-		Settings:  model.Settings{Set: "test", Namespace: "default", Prune: true, Whitelist: []string{"all"}, LimitPercent: 100, Explain: true},
+		Options:   model.Options{Set: "test", Namespace: "default", Prune: true, Whitelist: []string{"all"}, LimitPercent: 100, Explain: true},
 		Candidate: plan.Candidate{Directory: "fs:."},
 		OpenFiles: func() Files { return desired.NewLoader(desired.Config{FS: f.files, Namespace: "default", Set: "test"}) },
 		OpenCluster: func(_ bool, changed func(object.Key)) (Cluster, Charts) {

@@ -44,7 +44,7 @@ func verdict(outcome report.Report, held bool) error {
 
 // Forecast reports what a sync would start with, with diffs. It changes nothing.
 func Forecast(ctx context.Context, config Config) (report.Report, error) {
-	config.Settings.Explain = true
+	config.Options.Explain = true
 	e := newEngine(config, false)
 	defer e.close()
 	planned, replies, err := e.forecastPlan(ctx)
@@ -105,13 +105,13 @@ func (e *engine) forecastPlan(ctx context.Context) (*plan.Plan, map[object.Key]*
 		case dryRuns.Refuses(result.Err) && slices.Contains(planned.Later, action) && len(result.Immutable) == 0:
 			refusedLater = append(refusedLater, plan.ProblemAt(manifest.Problem{Origin: action.Entry.From, Message: result.Err.Error()}, action.Key))
 		case dryRuns.Refuses(result.Err):
-			e.history.Record(result, later)
+			e.failures.Record(result, later)
 		case result.Applied != nil && action.Operation == model.Apply:
 			replies[action.Key] = result.Applied
-			e.history.Record(result, later)
+			e.failures.Record(result, later)
 		}
 	}
-	if len(e.history) > 0 {
+	if len(e.failures) > 0 {
 		if planned, err = e.makePlan(ctx, true); err != nil {
 			return nil, nil, err
 		}

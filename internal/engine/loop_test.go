@@ -41,7 +41,7 @@ func TestSyncWaits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.Settings.Grace = grace
+			f.Options.Grace = grace
 			f.install(deployment("old")).close()
 			c.prepare(f)
 			started := f.clock.Now()

@@ -17,7 +17,7 @@ import (
 // Monitor plans at each change, and logs what a daemon would do. It only reads. It returns nil when
 // ctx ends, and its only error is plan.ErrOtherDirectory.
 func Monitor(ctx context.Context, config Config, resync time.Duration, probes *Probes) error {
-	config.Settings.Explain = true
+	config.Options.Explain = true
 	e := newEngine(config, true)
 	defer e.close()
 	journal := output.Journal{Log: e.Log}

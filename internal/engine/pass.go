@@ -43,7 +43,7 @@ func (e *engine) runPass(ctx context.Context) (*plan.Plan, error) {
 	planned, err := p.converge(ctx)
 	if err != nil {
 		e.contact.fail()
-		planned = &plan.Plan{Report: report.New(e.Settings.Set)}
+		planned = &plan.Plan{Report: report.New(e.Options.Set)}
 	}
 	planned.Report.Changes = p.changes
 	secret.Hide(e.Mask, &planned.Report)
@@ -215,7 +215,7 @@ func (p *pass) execute(ctx context.Context, round plan.Round) error {
 }
 
 func (p *pass) record(result model.Result) {
-	p.history.Record(result, p.Clock.Now())
+	p.failures.Record(result, p.Clock.Now())
 	if result.Applied != nil {
 		p.diffs.Remember(diff.Pair{Intent: result.Intent, Live: result.Applied}, result.Comparison)
 	}

@@ -95,7 +95,7 @@ func TestFailureBeforeARoundStopsIt(t *testing.T) {
 
 func TestLedgerThatCannotBeWrittenStopsOnlyDeletions(t *testing.T) {
 	f := newFixture(t)
-	f.Settings.Grace = time.Minute
+	f.Options.Grace = time.Minute
 	e := f.install(deployment("old"))
 	f.write(deployment("new"))
 	f.pass(e)
@@ -194,7 +194,7 @@ func TestFightIsLeftAlone(t *testing.T) {
 
 func TestDebugLogSaysWhyAndWhat(t *testing.T) {
 	f := newFixture(t)
-	f.Settings.Grace = time.Hour
+	f.Options.Grace = time.Hour
 	e := f.install(deployment("old"))
 	f.log.Reset()
 	f.write(deployment("new"))

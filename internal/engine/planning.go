@@ -76,9 +76,9 @@ func (e *engine) makePlan(ctx context.Context, lookUpMissing bool) (*plan.Plan, 
 
 // planWith gathers the planner's input, with some new rollbacks in it, and answers its needs until it has no new ones.
 func (e *engine) planWith(ctx context.Context, rollbacks map[string]ledger.Rollback, lookUpMissing bool) (*plan.Plan, error) {
-	stored, settings := e.ledger(), e.Settings
-	settings.Namespace = plan.DefaultNamespace(e.Settings, stored.Ledger, e.desiredIn)
-	files, rediscoverAt, err := e.bind(ctx, settings.Namespace)
+	stored, options := e.ledger(), e.Options
+	options.Namespace = plan.DefaultNamespace(e.Options, stored.Ledger, e.desiredIn)
+	files, rediscoverAt, err := e.bind(ctx, options.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -90,23 +90,23 @@ func (e *engine) planWith(ctx context.Context, rollbacks map[string]ledger.Rollb
 	}
 	stored.Histories = rollback.Standing(stored.Ledger, files, rollbacks)
 	desired, rereadAt := e.restore(ctx, files, stored.Ledger)
-	target := plan.FindTarget(e.Settings, desired, stored.Ledger, e.cluster.Served())
+	target := plan.FindTarget(e.Options, desired, stored.Ledger, e.cluster.Served())
 	target.Unmarked, target.LookUpMissing = slices.Concat(target.Unmarked, e.unmarked), lookUpMissing
 	snapshot := e.cluster.Observe(ctx, target.Scope)
-	if err := plan.CheckHome(stored, settings.Set, snapshot.Live); err != nil {
+	if err := plan.CheckHome(stored, options.Set, snapshot.Live); err != nil {
 		return nil, err
 	}
-	snapshot.Warnings = slices.Concat(target.Warnings, snapshot.Warnings, plan.NamespaceWarnings(e.Settings, desired), e.key.warnings())
+	snapshot.Warnings = slices.Concat(target.Warnings, snapshot.Warnings, plan.NamespaceWarnings(e.Options, desired), e.key.warnings())
 
 	planned := e.consult(ctx, model.World{
-		Settings: settings, Snapshot: snapshot, Desired: desired, Whitelisted: target.Whitelisted, WhitelistedFor: target.WhitelistedFor,
+		Options: options, Snapshot: snapshot, Desired: desired, Whitelisted: target.Whitelisted, WhitelistedFor: target.WhitelistedFor,
 		Ledger: stored, Outage: e.contact.lastOutage(), Hide: e.Mask.Text,
 	})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	for _, fight := range planned.Fights {
-		e.history.RecordFight(fight, e.Clock.Now())
+		e.failures.RecordFight(fight, e.Clock.Now())
 	}
 	e.unmarked = planned.Ledger.Unmarked
 	e.discovery.kindVanished = slices.ContainsFunc(slices.Collect(maps.Values(snapshot.UnreadKinds)), apierrors.IsNotFound)
@@ -118,7 +118,7 @@ func (e *engine) planWith(ctx context.Context, rollbacks map[string]ledger.Rollb
 func (e *engine) consult(ctx context.Context, world model.World) *plan.Plan {
 	for questions := 0; ; questions++ {
 		world.Now, world.Facts = e.Clock.Now(), e.cluster.Facts(ctx)
-		planned := plan.Make(plan.Input{World: world, History: e.history, DiffCache: e.diffs})
+		planned := plan.Make(plan.Input{World: world, Failures: e.failures, DiffCache: e.diffs})
 		e.cluster.Fetch(ctx, planned.Needs)
 		if world.Facts.Answered(planned.Needs) {
 			return planned

@@ -45,10 +45,10 @@ type syncer struct {
 // Sync makes passes until the goal is reached, or nothing has changed for the timeout.
 // Its report lists every change that it made, even with an error.
 func Sync(ctx context.Context, config Config, goal Goal, timeout time.Duration) (report.Report, error) {
-	config.Settings.Explain = goal == AllHealthy
+	config.Options.Explain = goal == AllHealthy
 	s := &syncer{
 		engine: newEngine(config, goal != OnePass), goal: goal, timeout: timeout,
-		outcome: report.New(config.Settings.Set), deadline: config.Clock.Now().Add(timeout),
+		outcome: report.New(config.Options.Set), deadline: config.Clock.Now().Add(timeout),
 	}
 	defer s.close()
 	s.oneShot, s.mayWrite = true, s.checkNoDaemon

@@ -69,7 +69,7 @@ func chartWarnings(w *model.World) (warnings []report.Problem) {
 			if certificate.NotAfter.Before(w.Now) {
 				verb = "expired"
 			}
-			warnings = append(warnings, report.Problem{Addon: addon, File: dir.Settings[addon].From.File, Message: fmt.Sprintf(
+			warnings = append(warnings, report.Problem{Addon: addon, File: dir.Documents[addon].From.File, Message: fmt.Sprintf(
 				"the certificate %q, which its chart generated, %s at %s; renew it with: %s",
 				certificate.Subject, verb, certificate.NotAfter.Format(time.RFC3339), approveCommand(w, addon, []report.HoldKind{report.HoldCertificate}, nil))})
 		}

@@ -61,7 +61,7 @@ func reasonsOf(verdicts []prune.Verdict, holds []model.Hold) holdReasons {
 	for _, v := range verdicts {
 		for _, kind := range v.Liftable() {
 			if kind != report.HoldLeftBehind {
-				add(holdInAddon{v.Addon, kind}, v.Holds[0].Reason)
+				add(holdInAddon{v.Addon, kind}, v.Obstacles[0].Reason)
 			}
 		}
 	}

@@ -26,7 +26,7 @@ const takenOver = "taken over from another installer"
 const compareBatch = 512
 
 // compareManifests finds for each manifest what would bring its live object up to date.
-func compareManifests(w *model.World, history backoff.History, diffs *diff.Cache) model.Items {
+func compareManifests(w *model.World, failures backoff.Failures, diffs *diff.Cache) model.Items {
 	items := newItems(w.Desired)
 	scaled, pairs := autoscaleTargets(w), make([]diff.Pair, len(items.All))
 	parallel.For(len(items.All), compareBatch, func(i int) {
@@ -34,7 +34,7 @@ func compareManifests(w *model.World, history backoff.History, diffs *diff.Cache
 		it.Live, it.Autoscaled = w.Live[it.Key], scaled.Has(it.Key) || mayBeAutoscaled(w, it.Entry)
 		intent := diff.Intent{Manifest: it.Manifest, Set: w.Set, Autoscaled: it.Autoscaled}
 		if !w.Released(it.From.Addon) {
-			*it = compareVersion(w, history, *it, intent)
+			*it = compareVersion(w, failures, *it, intent)
 		}
 		// Only an object whose manifest was the last to be applied can have drifted.
 		if it.Managed && it.Change == nil {
@@ -47,7 +47,7 @@ func compareManifests(w *model.World, history backoff.History, diffs *diff.Cache
 	found, accepted := diffs.Compare(pairs), sets.New(w.Ledger.Accepted...)
 	parallel.For(len(items.All), compareBatch, func(i int) {
 		if pairs[i].Live != nil {
-			*items.All[i] = compareFields(*items.All[i], pairs[i].Intent, found[i], accepted, history, w.Now)
+			*items.All[i] = compareFields(*items.All[i], pairs[i].Intent, found[i], accepted, failures, w.Now)
 		}
 	})
 	return items
@@ -56,19 +56,19 @@ func compareManifests(w *model.World, history backoff.History, diffs *diff.Cache
 // newItems returns an item for each entry, with nothing compared yet.
 func newItems(desired *manifest.Desired) model.Items {
 	all := make([]model.Item, 0, len(desired.Entries))
-	items := model.Items{All: make([]*model.Item, 0, cap(all)), Addons: make([]model.Addon, 0, len(desired.Addons))}
+	items := model.Items{All: make([]*model.Item, 0, cap(all)), Addons: make([]model.AddonItems, 0, len(desired.Addons))}
 	for _, addon := range desired.Addons {
 		for _, entry := range addon.Entries {
 			all = append(all, model.Item{Entry: entry, Index: len(all)})
 			items.All = append(items.All, &all[len(all)-1])
 		}
-		items.Addons = append(items.Addons, model.Addon{Addon: addon, Items: items.All[len(all)-len(addon.Entries):]})
+		items.Addons = append(items.Addons, model.AddonItems{Addon: addon, Items: items.All[len(all)-len(addon.Entries):]})
 	}
 	return items
 }
 
 // explainRollback gives its reason to each change that a rollback makes.
-func explainRollback(w *model.World, addon model.Addon) {
+func explainRollback(w *model.World, addon model.AddonItems) {
 	if addon.Restored == nil {
 		return
 	}
@@ -80,13 +80,13 @@ func explainRollback(w *model.World, addon model.Addon) {
 }
 
 // compareEdited compares again the manifests that are applied otherwise than they are written.
-func compareEdited(w *model.World, history backoff.History, items model.Items, edited map[*model.Item]*manifest.Entry) model.Items {
+func compareEdited(w *model.World, failures backoff.Failures, items model.Items, edited map[*model.Item]*manifest.Entry) model.Items {
 	replaced := map[int]*model.Item{}
 	for old, entry := range edited {
 		intent := diff.Intent{Manifest: entry.Manifest, Set: w.Set}
-		it := compareVersion(w, history, model.Item{Entry: entry, Index: old.Index, Live: old.Live}, intent)
+		it := compareVersion(w, failures, model.Item{Entry: entry, Index: old.Index, Live: old.Live}, intent)
 		if it.Change == nil {
-			it = compareFields(it, intent, intent.Compare(it.Live), sets.New(w.Ledger.Accepted...), history, w.Now)
+			it = compareFields(it, intent, intent.Compare(it.Live), sets.New(w.Ledger.Accepted...), failures, w.Now)
 		} else if it.NewVersion {
 			it.Change.Reason = "it must go on serving the old version"
 		}
@@ -120,10 +120,10 @@ func failureOf(entry *manifest.Entry, message string) *model.Failure {
 }
 
 // compareVersion finds whether the cluster has this version of the manifest.
-func compareVersion(w *model.World, history backoff.History, it model.Item, intent diff.Intent) model.Item {
+func compareVersion(w *model.World, failures backoff.Failures, it model.Item, intent diff.Intent) model.Item {
 	switch {
 	case it.Skipped != "":
-	case it.Unserved && awaitsDefinition(w, history, it.Entry):
+	case it.Unserved && awaitsDefinition(w, failures, it.Entry):
 		it.Change, it.NewVersion = it.NewAction(model.Create, report.Create, intent, "it is missing; its CRD goes first"), true
 	case it.Fault != nil:
 		it.Blocked = &model.Failure{Problem: *it.Fault, Retried: it.Unserved}
@@ -144,9 +144,9 @@ func compareVersion(w *model.World, history backoff.History, it model.Item, inte
 }
 
 // awaitsDefinition is true while the directory's own CRD for the kind is not yet in force.
-func awaitsDefinition(w *model.World, history backoff.History, entry *manifest.Entry) bool {
+func awaitsDefinition(w *model.World, failures backoff.Failures, entry *manifest.Entry) bool {
 	definition := w.Desired.Defined[entry.Kind]
-	if definition == nil || !definition.Usable() || history.Failed(definition) {
+	if definition == nil || !definition.Usable() || failures.Failed(definition) {
 		return false
 	}
 	if entry.Invalid != nil || !slices.Contains(definition.DefinesVersions, entry.Version) {
@@ -193,10 +193,10 @@ func compareExisting(w *model.World, it model.Item, intent diff.Intent) model.It
 }
 
 // compareFields looks for drift in an object whose manifest was the last to be applied.
-func compareFields(it model.Item, intent diff.Intent, found diff.Comparison, accepted sets.Set[string], history backoff.History, now time.Time) model.Item {
+func compareFields(it model.Item, intent diff.Intent, found diff.Comparison, accepted sets.Set[string], failures backoff.Failures, now time.Time) model.Item {
 	var reply backoff.Reply
 	if found.Fingerprint != "" {
-		reply = history.LastReply(it.Entry)
+		reply = failures.LastReply(it.Entry)
 	}
 	it.Current = found.Fingerprint == "" || accepted.Has(found.Fingerprint) || reply.Fingerprint == found.Fingerprint
 	if it.Current {

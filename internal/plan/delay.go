@@ -18,7 +18,7 @@ import (
 
 // delayForHooks takes out the changes that wait for pre-hooks, and returns them apart. Meanwhile an
 // object is kept at the version that it has.
-func delayForHooks(w *model.World, history backoff.History, items model.Items, runs hooks.Runs, order rollout.Order) (model.Items, []*model.Action) {
+func delayForHooks(w *model.World, failures backoff.Failures, items model.Items, runs hooks.Runs, order rollout.Order) (model.Items, []*model.Action) {
 	var later []*model.Action
 	replaced := map[int]*model.Item{}
 	for _, a := range items.Addons {
@@ -27,7 +27,7 @@ func delayForHooks(w *model.World, history backoff.History, items model.Items, r
 				continue
 			}
 			delayed := *it
-			delayed.Change, delayed.NewVersion = repairToApplied(w, history, it), false
+			delayed.Change, delayed.NewVersion = repairToApplied(w, failures, it), false
 			replaced[it.Index] = &delayed
 			if order.Turns[a.Name].Open() {
 				later = append(later, it.Change)
@@ -38,7 +38,7 @@ func delayForHooks(w *model.World, history backoff.History, items model.Items, r
 }
 
 // repairToApplied returns what undoes drift from the manifest that was last applied, or nil.
-func repairToApplied(w *model.World, history backoff.History, it *model.Item) *model.Action {
+func repairToApplied(w *model.World, failures backoff.Failures, it *model.Item) *model.Action {
 	if it.Live == nil || it.Live.Set() != w.Set {
 		return nil
 	}
@@ -51,7 +51,7 @@ func repairToApplied(w *model.World, history backoff.History, it *model.Item) *m
 		maps.Copy(document, applied)
 	})}
 	intent := diff.Intent{Manifest: old.Manifest, Set: w.Set, Autoscaled: it.Change.Intent.Autoscaled}
-	change := compareFields(old, intent, intent.Compare(it.Live), sets.New(w.Ledger.Accepted...), history, w.Now).Change
+	change := compareFields(old, intent, intent.Compare(it.Live), sets.New(w.Ledger.Accepted...), failures, w.Now).Change
 	if change == nil || change.Verb != report.Repair {
 		return nil
 	}

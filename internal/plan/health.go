@@ -92,7 +92,7 @@ func waitsForConsumer(reader *model.Reader, claim *object.Object) bool {
 
 func podNeeds(w *model.World, items model.Items, anyStale bool, rolling map[object.Key]string) []model.Need {
 	// Whether a DaemonSet is healthy can depend on its nodes, and these decisions on that.
-	decides := w.Serial || anyStale || slices.ContainsFunc(items.Addons, func(a model.Addon) bool { return len(a.After) > 0 || w.RollsBack(a.Addon) })
+	decides := w.Serial || anyStale || slices.ContainsFunc(items.Addons, func(a model.AddonItems) bool { return len(a.After) > 0 || w.RollsBack(a.Addon) })
 	var needs []model.Need
 	explained := 0
 	for _, it := range items.All {

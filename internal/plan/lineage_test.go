@@ -172,7 +172,7 @@ func TestDefaultNamespace(t *testing.T) {
 		{false, ledger.Ledger{Namespace: "old"}, "context"},
 		{true, firstRelease, "old"},
 	} {
-		if got := plan.DefaultNamespace(model.Settings{Namespace: "context", KeepNamespace: c.keep}, c.stored, bind); got != c.want {
+		if got := plan.DefaultNamespace(model.Options{Namespace: "context", KeepNamespace: c.keep}, c.stored, bind); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

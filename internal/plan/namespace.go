@@ -11,18 +11,18 @@ import (
 
 // DefaultNamespace returns the namespace for manifests that name none. A set keeps the one that it
 // has, so that a change of context moves nothing. bind returns the desired objects for a namespace.
-func DefaultNamespace(settings model.Settings, l ledger.Ledger, bind func(namespace string) *manifest.Desired) string {
+func DefaultNamespace(options model.Options, l ledger.Ledger, bind func(namespace string) *manifest.Desired) string {
 	switch {
-	case !settings.KeepNamespace:
-		return settings.Namespace
+	case !options.KeepNamespace:
+		return options.Namespace
 	case l.Namespace != "":
 		return l.Namespace
-	case len(l.Addons) == 0 || bind(settings.Namespace).DefaultNamespace == "":
-		return settings.Namespace
+	case len(l.Addons) == 0 || bind(options.Namespace).DefaultNamespace == "":
+		return options.Namespace
 	}
 	// The first release did not record it, but an addon's digest depends on it.
-	best, most := settings.Namespace, -1
-	for _, namespace := range slices.Concat([]string{settings.Namespace}, l.Namespaces) {
+	best, most := options.Namespace, -1
+	for _, namespace := range slices.Concat([]string{options.Namespace}, l.Namespaces) {
 		unchanged := 0
 		for _, addon := range bind(namespace).Addons {
 			if record := l.Addons[addon.Name]; addon.HasDigest(record.Digest) || addon.HasDigest(record.Pending) {
@@ -40,10 +40,10 @@ func DefaultNamespace(settings model.Settings, l ledger.Ledger, bind func(namesp
 }
 
 // NamespaceWarnings says so when the set's namespace is used in place of the one that was suggested.
-func NamespaceWarnings(settings model.Settings, desired *manifest.Desired) []string {
-	if desired.DefaultNamespace == "" || desired.DefaultNamespace == settings.Namespace {
+func NamespaceWarnings(options model.Options, desired *manifest.Desired) []string {
+	if desired.DefaultNamespace == "" || desired.DefaultNamespace == options.Namespace {
 		return nil
 	}
 	return []string{fmt.Sprintf("manifests that name no namespace stay in %s, though the context's is %s; to move them, pass --namespace=%[2]s",
-		desired.DefaultNamespace, settings.Namespace)}
+		desired.DefaultNamespace, options.Namespace)}
 }

@@ -28,7 +28,7 @@ import (
 // Input is everything that a plan depends on.
 type Input struct {
 	model.World
-	History backoff.History
+	Failures backoff.Failures
 	// DiffCache only saves work, and may be nil.
 	DiffCache *diff.Cache
 }
@@ -46,7 +46,7 @@ type Plan struct {
 	Verdicts []prune.Verdict
 	// Needs lists the facts that the plan rests on, or that it lacks.
 	Needs []model.Need
-	// Fights are new, and belong in the History.
+	// Fights are new, and belong in the Failures.
 	Fights []*backoff.Fight
 	// UnneededMemories are the IDs of those in Ledger.Memories that should be deleted.
 	UnneededMemories []string
@@ -77,21 +77,21 @@ func Make(in Input) *Plan {
 	in.FormerNames = formerNames(&in.World)
 	w := &in.World
 
-	asWritten := compareManifests(w, in.History, in.DiffCache)
+	asWritten := compareManifests(w, in.Failures, in.DiffCache)
 	stale, arrivals := prune.FindStale(w, asWritten)
 	kept := traffic.Decide(w, asWritten, stale)
-	items := restart.Outstanding(w, compareEdited(w, in.History, asWritten, kept.Edited))
+	items := restart.Outstanding(w, compareEdited(w, in.Failures, asWritten, kept.Edited))
 	coverageHolds, coverage := watchCoverage(w, items)
 	holds := slices.Concat(kept.Holds, coverageHolds)
 	rolls := handover.Rolls(w, items)
 	healths, healthNeeds := judgeHealth(w, items, stale, holds, rolls.Progress)
-	runs, hookNeeds := hooks.Decide(w, items, in.History)
+	runs, hookNeeds := hooks.Decide(w, items, in.Failures)
 	order := rollout.Decide(w, items, healths, runs, prune.Predecessors(w, stale))
 	restarts := restart.Due(w, items, order)
-	items, delayed := delayForHooks(w, in.History, items, runs, order)
-	items = restart.Apply(w, items, restarts, order, runs, in.History)
+	items, delayed := delayForHooks(w, in.Failures, items, runs, order)
+	items = restart.Apply(w, items, restarts, order, runs, in.Failures)
 	hookSteps, laterHooks := hookActions(items, runs, order)
-	writes := decideWrites(w, items, healths, order, in.History, stale)
+	writes := decideWrites(w, items, healths, order, in.Failures, stale)
 	verdicts, pruneNeeds := prune.Judge(w, asWritten, stale, writes.statuses, runs.Unfinished())
 	handovers := handover.Decide(w, writes.statuses, verdicts)
 	twins, twinNeeds := findTwins(w, items, verdicts)
@@ -99,7 +99,7 @@ func Make(in Input) *Plan {
 	stuckPods, stuckNeeds := rollback.StuckPods(w, items, rolls.Progress)
 
 	applies, afterParking := handovers.Park(writes.actions())
-	actions, backingOff := applyBackoff(w, in.History, slices.Concat(
+	actions, backingOff := applyBackoff(w, in.Failures, slices.Concat(
 		rolls.Actions,
 		stuckPods,
 		hookSteps,

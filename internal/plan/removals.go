@@ -28,7 +28,7 @@ func Removals(desired *manifest.Desired, remembered map[string]ledger.Removal) m
 		next, last := removalOf(a), remembered[a.Name]
 		switch {
 		case !a.Whole() || a.Restored != nil:
-		case a.Release == nil && last.Release != "" || desired.Directory.Settings[a.Name] == nil && len(last.Prune) > 0:
+		case a.Release == nil && last.Release != "" || desired.Directory.Documents[a.Name] == nil && len(last.Prune) > 0:
 			// Its chart or its Addon document is gone, and what they made may not be.
 		case next.Release == "" && next.DeleteHook == "" && len(next.Prune) == 0:
 			delete(removals, a.Name)
@@ -71,7 +71,7 @@ func nextRemovals(w *model.World, verdicts []prune.Verdict) (next map[string]led
 	for _, name := range slices.Sorted(maps.Keys(next)) {
 		removal, a := next[name], w.Desired.AddonByName[name]
 		gone := a == nil || removal.Release != "" && a.Release == nil
-		if !gone && (w.Desired.Directory.Settings[name] != nil || len(removal.Prune) == 0) || prune.SawOnlyPart(w) || w.Released(name) {
+		if !gone && (w.Desired.Directory.Documents[name] != nil || len(removal.Prune) == 0) || prune.SawOnlyPart(w) || w.Released(name) {
 			continue
 		}
 		if gone && renamed(w, removal) {

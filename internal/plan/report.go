@@ -204,7 +204,7 @@ func (l *addonLine) noteAbout(about report.Object, state report.State, message s
 	}
 }
 
-func (o outcome) addonLine(d *draft, a model.Addon) report.Addon {
+func (o outcome) addonLine(d *draft, a model.AddonItems) report.Addon {
 	line := addonLine{report.Addon{Name: a.Name, State: report.Healthy, Objects: len(a.Items)}}
 	if o.w.Released(a.Name) {
 		line.note(report.Released, "not managed until its files change")
@@ -242,7 +242,7 @@ func (o outcome) addonLine(d *draft, a model.Addon) report.Addon {
 }
 
 func (o outcome) addHook(d *draft, line *addonLine, run *hooks.Run) {
-	problem := report.Problem{Addon: line.Name, File: o.w.Desired.Directory.Settings[line.Name].From.File, Message: run.Reason}
+	problem := report.Problem{Addon: line.Name, File: o.w.Desired.Directory.Documents[line.Name].From.File, Message: run.Reason}
 	if run.Hook != nil {
 		problem = ProblemAt(manifest.Problem{Origin: run.Hook.From, Message: run.Reason}, run.Hook.Key)
 		// Even one that has not failed may be waiting for what the change would fix.

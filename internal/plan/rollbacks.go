@@ -15,7 +15,7 @@ import (
 // This file puts trials and rollbacks into the report.
 
 // addRollback takes the addon's line as its objects have made it.
-func (o outcome) addRollback(d *draft, line *addonLine, a model.Addon) {
+func (o outcome) addRollback(d *draft, line *addonLine, a model.AddonItems) {
 	h := o.versions.Histories[a.Name]
 	if deadline, found := o.versions.Deadlines[a.Name]; found {
 		wait := report.Wait{Addon: a.Name, Until: deadline.At}

@@ -46,14 +46,14 @@ type Target struct {
 }
 
 // FindTarget decides what to read before a plan, and which kinds may be pruned.
-func FindTarget(settings model.Settings, desired *manifest.Desired, l ledger.Ledger, served *catalog.Catalog) Target {
+func FindTarget(options model.Options, desired *manifest.Desired, l ledger.Ledger, served *catalog.Catalog) Target {
 	applied := object.ParseKinds(l.Kinds)
 	for _, kind := range desired.Kinds {
 		if !slices.Contains(applied, kind) {
 			applied = append(applied, kind)
 		}
 	}
-	whitelisted, warnings := prune.ResolveWhitelist(settings.Whitelist, served, applied)
+	whitelisted, warnings := prune.ResolveWhitelist(options.Whitelist, served, applied)
 	for _, kind := range applied {
 		if _, found := served.Preferred(kind); !found && served.GroupFailed(kind.Group) {
 			warnings = append(warnings, fmt.Sprintf("discovery of %s failed, so no %s is looked at", kind.Group, kind.Kind))
@@ -70,11 +70,11 @@ func FindTarget(settings model.Settings, desired *manifest.Desired, l ledger.Led
 			}
 		}
 	}
-	if settings.Set == object.DefaultSet {
+	if options.Set == object.DefaultSet {
 		kinds = append(kinds, prune.DefaultKinds...)
 	}
 	return Target{
-		Scope:       model.Scope{Desired: desired, Selectors: Selectors(settings.Set), Kinds: kinds, Namespaces: l.Namespaces, Unmarked: l.Unmarked},
+		Scope:       model.Scope{Desired: desired, Selectors: Selectors(options.Set), Kinds: kinds, Namespaces: l.Namespaces, Unmarked: l.Unmarked},
 		Whitelisted: whitelisted, WhitelistedFor: whitelistedFor, Warnings: warnings,
 	}
 }

@@ -66,7 +66,7 @@ func (s spec) document() tree.Map {
 
 // world is a directory and a cluster in memory. It carries plans out in the plainest way.
 type world struct {
-	model.Settings
+	model.Options
 	dir    string
 	now    time.Time
 	specs  []spec
@@ -81,8 +81,8 @@ type world struct {
 
 func newWorld(dir string) *world {
 	return &world{
-		Settings: model.Settings{Set: object.DefaultSet, Prune: true, PruneInherited: true, Grace: grace, LimitPercent: 50},
-		dir:      dir, now: time.Unix(1e9, 0), extra: map[string]string{}, live: map[string]tree.Map{},
+		Options: model.Options{Set: object.DefaultSet, Prune: true, PruneInherited: true, Grace: grace, LimitPercent: 50},
+		dir:     dir, now: time.Unix(1e9, 0), extra: map[string]string{}, live: map[string]tree.Map{},
 	}
 }
 
@@ -118,7 +118,7 @@ func parse(fields tree.Map) *object.Object {
 
 func (w *world) input() plan.Input {
 	in := plan.Input{World: model.World{
-		Settings: w.Settings, Now: w.now, Desired: w.desired(), Ledger: ledger.State{Ledger: w.ledger},
+		Options: w.Options, Now: w.now, Desired: w.desired(), Ledger: ledger.State{Ledger: w.ledger},
 		Whitelisted: sets.New(object.Deployment, object.DaemonSet),
 	}}
 	in.Facts.Offline = true

@@ -21,7 +21,7 @@ type writes struct {
 }
 
 // decideWrites lets each change through, unless its addon must wait or it is backing off.
-func decideWrites(w *model.World, items model.Items, healths model.Healths, order rollout.Order, history backoff.History, stale []*prune.Stale) writes {
+func decideWrites(w *model.World, items model.Items, healths model.Healths, order rollout.Order, failures backoff.Failures, stale []*prune.Stale) writes {
 	blockersOf := prune.Blockers(stale)
 	result := writes{statuses: make(model.Statuses, len(items.All))}
 	for _, addon := range items.Addons {
@@ -30,8 +30,8 @@ func decideWrites(w *model.World, items model.Items, healths model.Healths, orde
 			status := model.Status{Item: it, Health: healths.Of(it), Failure: it.Blocked, Waiting: turn.WaitsFor != ""}
 			var retryAt time.Time
 			if it.Change != nil && turn.Allows(it) {
-				failure := history.LastFailure(it.Change)
-				if fight := history.FindFight(it.Change, w.Now); fight != nil && (failure == nil || !w.Now.Before(failure.RetryAt)) {
+				failure := failures.LastFailure(it.Change)
+				if fight := failures.FindFight(it.Change, w.Now); fight != nil && (failure == nil || !w.Now.Before(failure.RetryAt)) {
 					failure, result.fights = &fight.Failure, append(result.fights, fight)
 				}
 				change := *it.Change
@@ -115,9 +115,9 @@ type delayed struct {
 
 // applyBackoff holds back the deletions and handover steps that failed a moment ago. The writes of
 // manifests have been through decideWrites, since the prune rules must know of their failures.
-func applyBackoff(w *model.World, history backoff.History, actions []*model.Action) (ready []*model.Action, waiting []delayed) {
+func applyBackoff(w *model.World, failures backoff.Failures, actions []*model.Action) (ready []*model.Action, waiting []delayed) {
 	for _, action := range actions {
-		if failure := history.LastFailure(action); action.Entry == nil && failure != nil && w.Now.Before(failure.RetryAt) {
+		if failure := failures.LastFailure(action); action.Entry == nil && failure != nil && w.Now.Before(failure.RetryAt) {
 			waiting = append(waiting, delayed{action, failure})
 		} else {
 			ready = append(ready, action)

@@ -87,7 +87,7 @@ func asApplied(e *manifest.Entry, set string) *object.Object {
 // worldAt imagines a cluster that was at the previous directory, and in which the new one has been
 // applied and works. The planner's own rules can then say what is pruned.
 func worldAt(previous, desired *manifest.Desired, o Options) model.World {
-	w := model.World{Settings: o.Settings, Desired: desired, Now: time.Unix(0, 0)}
+	w := model.World{Options: o.Options, Desired: desired, Now: time.Unix(0, 0)}
 	w.Grace, w.Live = 0, map[object.Key]*object.Object{}
 	w.Facts = model.Facts{Answers: map[model.NeedID]model.Answer{}, Offline: true}
 	var applied []catalog.Resource
@@ -112,7 +112,7 @@ func worldAt(previous, desired *manifest.Desired, o Options) model.World {
 		}
 	}
 	w.Ledger.Removals = plan.Removals(previous, nil)
-	target := plan.FindTarget(o.Settings, desired, w.Ledger.Ledger, catalog.BuiltIn(o.KubeMinor, applied))
+	target := plan.FindTarget(o.Options, desired, w.Ledger.Ledger, catalog.BuiltIn(o.KubeMinor, applied))
 	w.Whitelisted, w.WhitelistedFor = target.Whitelisted, target.WhitelistedFor
 	return w
 }

@@ -20,7 +20,7 @@ import (
 
 // Options say what to check, and for which cluster.
 type Options struct {
-	model.Settings
+	model.Options
 	Directory string
 	// Previous, if set, is the directory before a change.
 	Previous  string

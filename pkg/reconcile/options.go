@@ -191,7 +191,7 @@ func (o Options) files() desired.Config {
 	return desired.Config{FS: o.FS, Directory: o.Directory, AdmissionControls: o.AdmissionControls, Namespace: o.Namespace, Set: o.Set, VariablesFiles: o.VariablesFiles}
 }
 
-func (o Options) settings() model.Settings {
+func (o Options) planOptions() model.Options {
 	flags := ""
 	if o.Set != DefaultSet {
 		flags = " --set " + o.Set
@@ -199,7 +199,7 @@ func (o Options) settings() model.Settings {
 	if o.StateNamespace != "" {
 		flags += " --state-namespace " + o.StateNamespace
 	}
-	return model.Settings{
+	return model.Options{
 		Set: o.Set, Namespace: o.Namespace, KeepNamespace: o.KeepNamespace, Adopt: o.Adopt, Serial: o.Rollout == RolloutSerial, CommandFlags: flags,
 		Prune: o.Prune.Enabled, PruneInherited: o.Prune.Inherited, AllowEmpty: o.Prune.AllowEmpty,
 		Whitelist: o.Prune.Whitelist, Grace: o.Prune.Grace, LimitPercent: o.Prune.LimitPercent,

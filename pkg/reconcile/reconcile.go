@@ -127,7 +127,7 @@ func (r *Reconciler) engineConfig(command string) engine.Config {
 	files := o.files()
 	files.Mask = r.mask
 	return engine.Config{
-		Settings:  o.settings(),
+		Options:   o.planOptions(),
 		Candidate: plan.Candidate{Directory: o.files().Name(), Guard: o.GuardDefaultSet && o.Set == DefaultSet, AllowOlder: o.AllowOlder},
 		Publisher: command + " on " + o.Hostname,
 		OpenFiles: func() engine.Files { return desired.NewLoader(files) },

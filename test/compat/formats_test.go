@@ -88,7 +88,7 @@ var formats = map[string]struct {
 	"memory":          {reflect.TypeFor[memory.Memory](), func(data []byte) []byte { return must(memory.Decode(data)).Encode() }},
 	"history-header":  {reflect.TypeFor[history.Header](), roundTrip[history.Header]},
 	"history-content": {reflect.TypeFor[history.Content](), roundTrip[history.Content]},
-	"versions":        {reflect.TypeFor[admin.History](), roundTrip[admin.History]},
+	"versions":        {reflect.TypeFor[admin.HistoryResult](), roundTrip[admin.HistoryResult]},
 	"master":          {reflect.TypeFor[masters.Presence](), roundTrip[masters.Presence]},
 	"render":          {reflect.TypeFor[validate.Rendering](), roundTrip[validate.Rendering]},
 	"validate":        {reflect.TypeFor[validate.Result](), roundTrip[validate.Result]},

@@ -62,7 +62,7 @@ func newHistory(seed uint64) *history {
 	h.product = &product{
 		history: h, random: stream(5), crashPercent: pick(random, 0, 0, 5, 20), requeueAt: never, versions: map[string]stored.History{}, undone: map[string]seconds{},
 		loader: desired.NewLoader(desired.Config{FS: files, Namespace: namespace, Set: object.DefaultSet}),
-		settings: model.Settings{
+		settings: model.Options{
 			Set: object.DefaultSet, Namespace: namespace, Prune: true, PruneInherited: true, Whitelist: h.whitelist,
 			Grace: time.Duration(grace) * time.Second, LimitPercent: pick(random, 25, 35),
 			Rollback: chance(stream(6), 25), HealthTimeout: time.Duration(healthTimeout) * time.Second,

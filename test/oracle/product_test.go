@@ -25,7 +25,7 @@ import (
 type product struct {
 	*history
 	random   *rand.Rand
-	settings model.Settings
+	settings model.Options
 	loader   *desired.Loader
 	desired  *manifest.Desired
 	ledger   ledger.State
@@ -42,7 +42,7 @@ type product struct {
 
 // memory is what a crash loses.
 type memory struct {
-	writes   backoff.History
+	writes   backoff.Failures
 	diffs    *diff.Cache
 	needs    []model.Need
 	failures map[object.Key]int
@@ -50,7 +50,7 @@ type memory struct {
 }
 
 func (p *product) restart() {
-	p.memory = memory{writes: backoff.History{}, diffs: &diff.Cache{}, failures: map[object.Key]int{}, restored: map[rollback.Target]*manifest.Restoration{}}
+	p.memory = memory{writes: backoff.Failures{}, diffs: &diff.Cache{}, failures: map[object.Key]int{}, restored: map[rollback.Target]*manifest.Restoration{}}
 }
 
 func (p *product) readFiles() {
@@ -103,13 +103,13 @@ func (p *product) makePlan(rollbacks map[string]ledger.Rollback) *plan.Plan {
 	wanted := p.restore(state.Ledger)
 	target := plan.FindTarget(p.settings, wanted, state.Ledger, served)
 	world := model.World{
-		Settings: p.settings, Snapshot: p.observe(target.Scope), Now: p.now.time(),
+		Options: p.settings, Snapshot: p.observe(target.Scope), Now: p.now.time(),
 		Desired: wanted, Whitelisted: target.Whitelisted, Ledger: state,
 	}
 	const maxPlans = 6
 	for range maxPlans {
 		world.Facts = p.answer(p.needs)
-		planned := plan.Make(plan.Input{World: world, History: p.writes, DiffCache: p.diffs})
+		planned := plan.Make(plan.Input{World: world, Failures: p.writes, DiffCache: p.diffs})
 		p.needs = planned.Needs
 		if world.Facts.Answered(planned.Needs) {
 			for _, fight := range planned.Fights {

@@ -52,7 +52,7 @@ func (p *product) recordVersions(planned *plan.Plan) {
 		if added.Version != nil {
 			h.Versions = append(h.Versions, *added.Version)
 		}
-		h.Versions = slices.DeleteFunc(h.Versions, func(v stored.Version) bool { return slices.Contains(added.Surplus, v.Number) })
+		h.Versions = slices.DeleteFunc(h.Versions, func(v stored.Entry) bool { return slices.Contains(added.Surplus, v.Number) })
 		h.Secrets = map[int][]*object.Object{}
 		for _, v := range h.Versions {
 			h.Secrets[v.Number] = nil

@@ -38,7 +38,7 @@ func (h Histories) LoadHistory(ctx context.Context, id string) (history.History,
 }
 
 // AddVersion stores a version. It fails if another writer has taken its number.
-func (h Histories) AddVersion(ctx context.Context, id string, before history.History, v history.Version) error {
+func (h Histories) AddVersion(ctx context.Context, id string, before history.History, v history.Entry) error {
 	// A crash may have left some parts with this number.
 	if err := h.RemoveVersion(ctx, before, v.Number); err != nil {
 		return err

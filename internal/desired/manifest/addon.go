@@ -49,14 +49,14 @@ func (a *Addon) Whole() bool { return !a.Unreadable && !a.HasBlankFile }
 
 // newAddon has all but the entries. bind is for its hooks.
 func (b *Binder) newAddon(name string, dir *Directory, bind func(*Manifest) *Entry) *Addon {
-	addon, settings := &Addon{Name: name}, dir.Settings[name]
-	if settings == nil {
+	addon, document := &Addon{Name: name}, dir.Documents[name]
+	if document == nil {
 		return addon
 	}
-	addon.Prune, addon.After, addon.afterFrom = settings.Prune, slices.Clone(settings.After), settings.From
-	addon.Rollback, addon.Restarts = settings.Rollback, settings.Restarts
-	if settings.Chart.Name != "" {
-		addon.Release = &Release{Name: settings.Release, Namespace: cmp.Or(settings.Namespace, b.Namespace)}
+	addon.Prune, addon.After, addon.afterFrom = document.Prune, slices.Clone(document.After), document.From
+	addon.Rollback, addon.Restarts = document.Rollback, document.Restarts
+	if document.Chart.Name != "" {
+		addon.Release = &Release{Name: document.Release, Namespace: cmp.Or(document.Namespace, b.Namespace)}
 	}
 	if chart := dir.Charts[name]; chart != nil {
 		for _, m := range chart.Hooks {

@@ -39,11 +39,11 @@ type defaults struct {
 	mode      object.Mode
 }
 
-func defaultsOf(settings *Settings) defaults {
-	if settings == nil {
+func defaultsOf(declared *AddonDocument) defaults {
+	if declared == nil {
 		return defaults{}
 	}
-	return defaults{settings.Namespace, settings.Mode}
+	return defaults{declared.Namespace, declared.Mode}
 }
 
 // Usable reports whether the entry can be applied.
@@ -140,13 +140,13 @@ func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
 	scopes := definedScopes(dir)
 	entries := make(map[*Manifest]*Entry, len(dir.Manifests))
 	bind := func(m *Manifest) *Entry {
-		entry, settings := b.entries[m], dir.Settings[m.From.Addon]
-		if entry == nil || entry.Unserved || entry.defaults != defaultsOf(settings) {
-			entry = b.bind(m, settings, scopes)
+		entry, declared := b.entries[m], dir.Documents[m.From.Addon]
+		if entry == nil || entry.Unserved || entry.defaults != defaultsOf(declared) {
+			entry = b.bind(m, declared, scopes)
 			entry.key = b.Key
 		}
 		// A chart is told the namespace, and may write it into its objects.
-		given := m.Namespace == "" && entry.Namespace != "" || settings != nil && settings.Chart.Name != ""
+		given := m.Namespace == "" && entry.Namespace != "" || declared != nil && declared.Chart.Name != ""
 		if given && entry.defaults.namespace == "" && m.From.Addon != object.AdmissionAddon {
 			d.DefaultNamespace = b.Namespace
 		}
@@ -192,8 +192,8 @@ func definedScopes(dir *Directory) map[object.Kind]bool {
 	return scopes
 }
 
-func (b *Binder) bind(m *Manifest, settings *Settings, scopes map[object.Kind]bool) *Entry {
-	given := defaultsOf(settings)
+func (b *Binder) bind(m *Manifest, declared *AddonDocument, scopes map[object.Kind]bool) *Entry {
+	given := defaultsOf(declared)
 	// Only the label can protect the object once its files are gone.
 	if given.mode == object.EnsureExists && m.Mode() == object.NoMode {
 		m = m.Edited(func(document tree.Map) {

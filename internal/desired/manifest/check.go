@@ -39,8 +39,8 @@ func checkIdentity(fields tree.Map) *fieldError {
 			return &fieldError{path, name + " must be text: put it in quotes"}
 		case text == "" && name == "metadata.name" && tree.String(fields, "metadata", "generateName") != "":
 			return &fieldError{path, "metadata.name is missing: a generated name cannot be kept equal to a manifest"}
-		case text == "" && name == "metadata.name" && tree.String(fields, "kind") == SettingsKind:
-			return &fieldError{[]string{"apiVersion"}, "an Addon document has apiVersion: " + SettingsVersion}
+		case text == "" && name == "metadata.name" && tree.String(fields, "kind") == AddonKind:
+			return &fieldError{[]string{"apiVersion"}, "an Addon document has apiVersion: " + AddonAPIVersion}
 		case text == "" && name != "metadata.namespace":
 			return &fieldError{path, name + " is missing"}
 		case isPlaceholder(text):

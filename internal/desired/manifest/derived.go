@@ -8,7 +8,7 @@ import (
 type derivedStream struct {
 	variables *Variables
 	stream    *Stream
-	settings  []*Settings
+	settings  []*AddonDocument
 	problem   *Problem
 }
 
@@ -22,10 +22,10 @@ func (s *Stream) derive(variables *Variables) *derivedStream {
 	}
 	if s.declares {
 		err := s.parser().each(s.source, func(doc document, value tree.Value) *LineError {
-			if !isSettings(value) {
+			if !isAddonDocument(value) {
 				return nil
 			}
-			settings, err := readSettings(doc, tree.MapAt(value), variables)
+			settings, err := readAddonDocument(doc, tree.MapAt(value), variables)
 			if s.generated {
 				settings.From.Line, settings.Chart.At.Line = 0, 0
 			}
@@ -46,8 +46,8 @@ func (s *Stream) Refers() bool { return s.refers }
 // Declares reports whether the text may hold an Addon document.
 func (s *Stream) Declares() bool { return s.declares }
 
-// Settings returns the stream's Addon documents. With a problem, they are incomplete.
-func (s *Stream) Settings(variables *Variables) ([]*Settings, *Problem) {
+// AddonDocument returns the stream's Addon documents. With a problem, they are incomplete.
+func (s *Stream) AddonDocuments(variables *Variables) ([]*AddonDocument, *Problem) {
 	d := s.derive(variables)
 	return d.settings, d.problem
 }

@@ -16,9 +16,9 @@ type Contents struct {
 	// Problems lists what is wrong outside the streams.
 	Problems []Problem
 	Warnings []Problem
-	// Settings and Charts are by addon.
-	Settings map[string]*Settings
-	Charts   map[string]*Chart
+	// AddonDocument and Charts are by addon.
+	Documents map[string]*AddonDocument
+	Charts    map[string]*Chart
 	// Disabled holds the addons with enabled: false.
 	Disabled map[string]bool
 }
@@ -43,9 +43,9 @@ type Directory struct {
 	Problems []Problem
 	// Warnings hold nothing back.
 	Warnings []Problem
-	// Settings holds each addon's Addon document, and Charts what its chart gave, unless that failed.
-	Settings map[string]*Settings
-	Charts   map[string]*Chart
+	// AddonDocument holds each addon's Addon document, and Charts what its chart gave, unless that failed.
+	Documents map[string]*AddonDocument
+	Charts    map[string]*Chart
 	// Blank lists the files that hold nothing, not even a comment.
 	Blank []Origin
 	// Addons holds every addon that has a file, readable or not, except those in Disabled.
@@ -57,7 +57,7 @@ type Directory struct {
 // may be nil, it returns previous itself.
 func NewDirectory(contents Contents, previous *Directory) *Directory {
 	d := &Directory{Problems: slices.Clone(contents.Problems), Addons: map[string]bool{}, Revision: contents.Revision}
-	d.Warnings, d.Settings, d.Disabled = slices.Clone(contents.Warnings), contents.Settings, contents.Disabled
+	d.Warnings, d.Documents, d.Disabled = slices.Clone(contents.Warnings), contents.Documents, contents.Disabled
 	if err := Parse(contents.Streams); err != nil {
 		d.Problems = append(d.Problems, Problem{Origin{File: contents.Name}, err.Error()})
 	} else {
@@ -98,7 +98,7 @@ func (d *Directory) add(s *Stream) {
 
 func (d *Directory) addCharts(contents Contents) {
 	d.Charts = contents.Charts
-	for _, addon := range slices.Sorted(maps.Keys(contents.Settings)) {
+	for _, addon := range slices.Sorted(maps.Keys(contents.Documents)) {
 		d.Addons[addon] = true
 		if chart := d.Charts[addon]; chart != nil {
 			d.Manifests = append(d.Manifests, chart.Manifests...)
@@ -113,5 +113,5 @@ func (d *Directory) addCharts(contents Contents) {
 func (d *Directory) equal(other *Directory) bool {
 	return slices.Equal(d.Manifests, other.Manifests) && slices.Equal(d.Problems, other.Problems) &&
 		slices.Equal(d.Blank, other.Blank) && d.Revision == other.Revision && maps.Equal(d.Addons, other.Addons) && maps.Equal(d.Disabled, other.Disabled) &&
-		slices.Equal(d.Hooks, other.Hooks) && slices.Equal(d.Warnings, other.Warnings) && maps.Equal(d.Settings, other.Settings) && maps.Equal(d.Charts, other.Charts)
+		slices.Equal(d.Hooks, other.Hooks) && slices.Equal(d.Warnings, other.Warnings) && maps.Equal(d.Documents, other.Documents) && maps.Equal(d.Charts, other.Charts)
 }

@@ -58,7 +58,7 @@ func (p parser) each(text []byte, use func(document, tree.Value) *LineError) *Li
 // manifests returns all of a file's manifests, or the first thing that is wrong with it.
 func (p parser) manifests(text []byte) (manifests []*Manifest, _ *LineError) {
 	err := p.each(text, func(d document, value tree.Value) (err *LineError) {
-		if isSettings(value) && !p.rendered {
+		if isAddonDocument(value) && !p.rendered {
 			return nil
 		}
 		if fields, isMap := value.(tree.Map); isMap && p.variables != nil {
@@ -136,7 +136,7 @@ func (d document) collect(manifests []*Manifest, value tree.Value, at []string) 
 }
 
 func (d document) manifest(fields tree.Map, at []string) (*Manifest, *LineError) {
-	if isSettings(fields) {
+	if isAddonDocument(fields) {
 		return nil, errorAt(d.line(at), "an Addon document cannot be in a List or a chart")
 	}
 	if d.rendered {

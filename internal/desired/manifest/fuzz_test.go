@@ -41,7 +41,7 @@ func FuzzVariables(f *testing.F) {
 		if err == nil {
 			stream := NewStream(Origin{File: "a.yaml"}, data)
 			v := &Variables{ByName: byName}
-			stream.Settings(v)
+			stream.AddonDocuments(v)
 			for _, problem := range NewDirectory(Contents{Streams: []*Stream{stream.With(v)}}, nil).Problems {
 				err = &LineError{Line: problem.Line, Message: problem.Message}
 			}

@@ -12,14 +12,14 @@ import (
 func (b *Binder) addNamespaces(d *Desired) {
 	implied := map[impliedNamespace]*Entry{}
 	for _, addon := range d.Addons {
-		settings := d.Directory.Settings[addon.Name]
-		if settings == nil || settings.Namespace == "" || addon.Unreadable && len(addon.Entries) == 0 {
+		document := d.Directory.Documents[addon.Name]
+		if document == nil || document.Namespace == "" || addon.Unreadable && len(addon.Entries) == 0 {
 			continue
 		}
-		if d.ByKey[object.Key{Kind: object.Namespace, Name: settings.Namespace}] != nil {
+		if d.ByKey[object.Key{Kind: object.Namespace, Name: document.Namespace}] != nil {
 			continue
 		}
-		wanted := impliedNamespace{settings.Namespace, settings.From}
+		wanted := impliedNamespace{document.Namespace, document.From}
 		entry := b.implied[wanted]
 		if entry == nil {
 			entry = b.bind(wanted.manifest(), nil, nil)

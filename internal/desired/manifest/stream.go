@@ -93,7 +93,7 @@ func (s *Stream) setText(data []byte) {
 	}
 	s.text, s.blank = text, len(bytes.TrimSpace(text)) == 0
 	s.hasText = !s.blank
-	s.refers, s.declares = bytes.Contains(text, []byte(referenceMark)), declaresSettings.Match(text)
+	s.refers, s.declares = bytes.Contains(text, []byte(referenceMark)), declaresAddon.Match(text)
 	if s.refers || s.declares {
 		s.source = text
 	}

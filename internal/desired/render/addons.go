@@ -15,7 +15,7 @@ import (
 // arrangement is a snapshot with its Addon documents obeyed.
 type arrangement struct {
 	streams            []*manifest.Stream
-	settings           map[string]*manifest.Settings
+	documents          map[string]*manifest.AddonDocument
 	disabled           map[string]bool
 	problems, warnings []manifest.Problem
 	interest           source.Interest
@@ -23,14 +23,14 @@ type arrangement struct {
 
 // declaration is an addon's Addon document.
 type declaration struct {
-	*manifest.Settings
+	*manifest.AddonDocument
 	file source.File
 	// problem keeps all of the addon from being applied, since its manifests depend on the document.
 	problem *manifest.Problem
 }
 
 func (r *Renderer) arrange() {
-	r.arranged = arrangement{settings: map[string]*manifest.Settings{}, disabled: map[string]bool{}}
+	r.arranged = arrangement{documents: map[string]*manifest.AddonDocument{}, disabled: map[string]bool{}}
 	r.refreshVariables()
 	declared := r.findDeclarations()
 	named := r.prepareCharts(declared)
@@ -47,7 +47,7 @@ func (r *Renderer) arrange() {
 		case d.Disabled:
 			r.arranged.disabled[addon] = true
 		default:
-			r.arranged.settings[addon] = d.Settings
+			r.arranged.documents[addon] = d.AddonDocument
 		}
 	}
 	r.chooseStreams(declared, named)
@@ -87,20 +87,20 @@ func (r *Renderer) findDeclarations() map[string]*declaration {
 			continue
 		}
 		addon := file.Origin.Addon
-		found, problem := r.outputs[i].stream.Settings(r.variables)
+		found, problem := r.outputs[i].stream.AddonDocuments(r.variables)
 		// A document that is among a kustomization's resources is found twice.
 		if first := declared[addon]; first != nil && first.file.Kind == source.Kustomization && file.Kind == source.Beside {
 			delete(declared, addon)
 		}
 		for _, settings := range found {
 			if first := declared[addon]; first == nil {
-				declared[addon] = &declaration{Settings: settings, file: file}
+				declared[addon] = &declaration{AddonDocument: settings, file: file}
 			} else if problem == nil {
 				problem = &manifest.Problem{Origin: settings.From, Message: fmt.Sprintf("an addon has at most one Addon document, and there is one at %s", first.From)}
 			}
 		}
 		if problem != nil && declared[addon] == nil {
-			declared[addon] = &declaration{Settings: &manifest.Settings{From: file.Origin}, file: file}
+			declared[addon] = &declaration{AddonDocument: &manifest.AddonDocument{From: file.Origin}, file: file}
 		}
 		if problem != nil && declared[addon].problem == nil {
 			declared[addon].problem = problem
@@ -159,5 +159,5 @@ func unnamedChart(at manifest.Origin) manifest.Problem {
 	}
 	return manifest.Problem{Origin: manifest.Origin{File: at.File}, Message: fmt.Sprintf(
 		"this chart is not applied, since no Addon document names it; write in %s: {apiVersion: %s, kind: %s, chart: %s}",
-		file, manifest.SettingsVersion, manifest.SettingsKind, folder)}
+		file, manifest.AddonAPIVersion, manifest.AddonKind, folder)}
 }

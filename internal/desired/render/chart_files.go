@@ -22,16 +22,16 @@ import (
 
 // chartFiles is what the directory gives to one chart. The content of its files is not kept.
 type chartFiles struct {
-	settings *manifest.Settings
+	document *manifest.AddonDocument
 	// stream is that of the file with the Addon document, or nil.
 	stream *manifest.Stream
 	// unreadable says why it cannot be rendered.
 	unreadable *manifest.Problem
 
 	files map[string]source.File
-	// versions are those that were last read, and changed is true when the files or the values are not those of the last render.
-	versions map[string]source.Version
-	changed  bool
+	// stamps are those that were last read, and changed is true when the files or the values are not those of the last render.
+	stamps  map[string]source.Stamp
+	changed bool
 	// frozen is true while one of its files is being written. Its last render stands meanwhile.
 	frozen bool
 	// damage is why the files with the digest checked cannot be unpacked.
@@ -41,10 +41,10 @@ type chartFiles struct {
 	values tree.Map
 	// valuesText is the values files as they are written.
 	valuesText []byte
-	// valuesFrom, variables and valuesVersions are what values was made from.
-	valuesFrom     *manifest.Settings
-	variables      *manifest.Variables
-	valuesVersions []source.Version
+	// valuesFrom, variables and valuesStamps are what values was made from.
+	valuesFrom   *manifest.AddonDocument
+	variables    *manifest.Variables
+	valuesStamps []source.Stamp
 }
 
 // prepareCharts looks at the files of each chart, and returns the locations that Addon documents name.
@@ -64,7 +64,7 @@ func (r *Renderer) prepareCharts(declared map[string]*declaration) sets.Set[stri
 			continue
 		}
 		run := cmp.Or(previous[addon], &chartRun{})
-		r.charts[addon], run.settings, run.stream = run, d.Settings, nil
+		r.charts[addon], run.document, run.stream = run, d.AddonDocument, nil
 		run.frozen = false
 		problem := cmp.Or(run.listFiles(&found[0]), run.readValues(found[1:], r.variables))
 		if !run.frozen || run.out == nil && run.result == nil {
@@ -103,15 +103,15 @@ func (c *chartFiles) listFiles(at *namedPath) *manifest.Problem {
 		c.frozen = errors.Is(err, source.ErrBeingWritten)
 		return at.problem(err)
 	}
-	versions := make(map[string]source.Version, len(c.files))
+	stamps := make(map[string]source.Stamp, len(c.files))
 	for name, file := range c.files {
-		content, failure := file.ReadIfChanged(c.versions[name])
+		content, failure := file.ReadIfChanged(c.stamps[name])
 		if errors.Is(failure, source.ErrBeingWritten) {
 			err = failure
 		}
-		c.changed, versions[name] = c.changed || failure != nil || content.Changed, content.Version
+		c.changed, stamps[name] = c.changed || failure != nil || content.Changed, content.Stamp
 	}
-	c.changed, c.versions, c.frozen = c.changed || len(versions) != len(c.versions), versions, errors.Is(err, source.ErrBeingWritten)
+	c.changed, c.stamps, c.frozen = c.changed || len(stamps) != len(c.stamps), stamps, errors.Is(err, source.ErrBeingWritten)
 	if err != nil {
 		return at.problem(err)
 	}
@@ -139,61 +139,61 @@ func listFolder(folder *source.Named) (map[string]source.File, error) {
 	return folder.Tree(rules.Ignore)
 }
 
-// readFiles records the versions of what it returns.
+// readFiles records the stamps of what it returns.
 func (c *chartFiles) readFiles() (chart.Files, error) {
 	contents := chart.Files{}
 	for _, name := range slices.Sorted(maps.Keys(c.files)) {
-		content, err := c.files[name].ReadIfChanged(source.Version{})
+		content, err := c.files[name].ReadIfChanged(source.Stamp{})
 		if err != nil {
-			delete(c.versions, name)
+			delete(c.stamps, name)
 			return nil, fmt.Errorf("%s: %s", cmp.Or(name, "it cannot be read"), source.Reason(err))
 		}
-		contents[name], c.versions[name] = content.Data, content.Version
+		contents[name], c.stamps[name] = content.Data, content.Stamp
 	}
 	return contents, nil
 }
 
 func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables) *manifest.Problem {
-	same := c.valuesFrom == c.settings && c.variables == variables
+	same := c.valuesFrom == c.document && c.variables == variables
 	for i := 0; same && i < len(files); i++ {
-		same = files[i].err == nil && files[i].Untouched(c.valuesVersions[i])
+		same = files[i].err == nil && files[i].Untouched(c.valuesStamps[i])
 	}
 	if same {
 		return nil
 	}
-	c.valuesFrom, c.variables, c.valuesVersions, c.valuesText = nil, variables, nil, nil
+	c.valuesFrom, c.variables, c.valuesStamps, c.valuesText = nil, variables, nil, nil
 	var layers []tree.Map
 	for _, file := range files {
 		if file.err != nil {
 			return file.problem(file.err)
 		}
-		content, err := file.ReadIfChanged(source.Version{})
+		content, err := file.ReadIfChanged(source.Stamp{})
 		if err != nil {
 			c.frozen = c.frozen || errors.Is(err, source.ErrBeingWritten)
 			return file.problem(err)
 		}
 		documents, invalid := manifest.ParseValues(content.Data, variables)
 		if invalid != nil {
-			at := manifest.Origin{Addon: c.settings.From.Addon, File: file.written.Name, Line: invalid.Line}
+			at := manifest.Origin{Addon: c.document.From.Addon, File: file.written.Name, Line: invalid.Line}
 			if !path.IsAbs(at.File) {
-				at.File = path.Join(path.Dir(c.settings.From.File), at.File)
+				at.File = path.Join(path.Dir(c.document.From.File), at.File)
 			}
 			return &manifest.Problem{Origin: at, Message: invalid.Message}
 		}
 		text, _ := manifest.ToText(content.Data)
 		c.valuesText = append(c.valuesText, text...)
-		layers, c.valuesVersions = append(layers, documents...), append(c.valuesVersions, content.Version)
+		layers, c.valuesStamps = append(layers, documents...), append(c.valuesStamps, content.Stamp)
 	}
-	values := chart.MergeValues(append(layers, c.settings.Values)...)
+	values := chart.MergeValues(append(layers, c.document.Values)...)
 	c.changed = c.changed || !reflect.DeepEqual(values, c.values)
-	c.values, c.valuesFrom = values, c.settings
+	c.values, c.valuesFrom = values, c.document
 	return nil
 }
 
 func (c *chartFiles) invalidate() {
 	c.valuesFrom = nil
-	for name, version := range c.versions {
-		version.Invalidate()
-		c.versions[name] = version
+	for name, stamp := range c.stamps {
+		stamp.Invalidate()
+		c.stamps[name] = stamp
 	}
 }

@@ -170,9 +170,9 @@ func (c *chartRun) clusterChanged(target Target) bool {
 }
 
 func (r *Renderer) startIfNeeded(ctx context.Context, c *chartRun, target Target) bool {
-	release := manifest.Release{Name: c.settings.Release, Namespace: cmp.Or(c.settings.Namespace, target.Namespace)}
+	release := manifest.Release{Name: c.document.Release, Namespace: cmp.Or(c.document.Namespace, target.Namespace)}
 	// Every object records its file, so that must not change with the chart's version.
-	from := manifest.Origin{Addon: c.settings.From.Addon, File: c.settings.From.File}
+	from := manifest.Origin{Addon: c.document.From.Addon, File: c.document.From.File}
 	in := chart.Input{
 		Values: c.values, Release: release, Set: target.Set, From: from, Served: target.Served, KubeVersion: target.KubeVersion,
 		Cluster: target.Cluster, Results: target.Results[memory.ID(release.Namespace, release.Name)], ChartAddons: slices.Collect(maps.Keys(r.charts)),
@@ -271,7 +271,7 @@ func (c *chartRun) problem() *manifest.Problem {
 	default:
 		return nil
 	}
-	return &manifest.Problem{Origin: c.settings.Chart.At, Message: fmt.Sprintf("chart %s: %s", c.settings.Chart.Name, why)}
+	return &manifest.Problem{Origin: c.document.Chart.At, Message: fmt.Sprintf("chart %s: %s", c.document.Chart.Name, why)}
 }
 
 // Busy reports whether a build or a render is under way, or a chart waits to try the cluster again with some hope.

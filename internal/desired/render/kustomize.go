@@ -133,4 +133,4 @@ func (g *guardedFS) run(folder string) (resources resmap.ResMap, err error) {
 	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(g, folder)
 }
 
-var errHelmCharts = fmt.Errorf("helmCharts is not supported; name the chart in an Addon document: {apiVersion: %s, kind: %s, chart: PATH}", manifest.SettingsVersion, manifest.SettingsKind)
+var errHelmCharts = fmt.Errorf("helmCharts is not supported; name the chart in an Addon document: {apiVersion: %s, kind: %s, chart: PATH}", manifest.AddonAPIVersion, manifest.AddonKind)

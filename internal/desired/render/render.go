@@ -44,10 +44,10 @@ type Renderer struct {
 type output struct {
 	// stream is nil for a chart.
 	stream *manifest.Stream
-	// version is set for a plain file. inputs is for a build, and built is the hash of its result.
-	built   uint64
-	version source.Version
-	inputs  *source.Inputs
+	// stamp is set for a plain file. inputs is for a build, and built is the hash of its result.
+	built  uint64
+	stamp  source.Stamp
+	inputs *source.Inputs
 	// building gets the result of a build that goes on in the background. isPart is true for a folder that is no addon by itself.
 	building chan output
 	isPart   bool
@@ -70,7 +70,7 @@ func (r *Renderer) Prepare(snapshot source.Snapshot) []*manifest.Stream {
 	for i, file := range snapshot.Files {
 		r.outputs[i] = previous[outputKey{file.Origin, file.Kind}]
 		// Most files are untouched, and not worth a goroutine.
-		if file.Untouched(r.outputs[i].version) {
+		if file.Untouched(r.outputs[i].stamp) {
 			continue
 		}
 		workers.Go(func() error {
@@ -101,14 +101,14 @@ func (r *Renderer) Render() manifest.Contents {
 	a := r.arranged
 	contents := manifest.Contents{
 		Name: r.snapshot.Name, Revision: r.snapshot.Revision, Streams: slices.Clone(a.streams), Problems: slices.Clone(a.problems),
-		Warnings: a.warnings, Settings: a.settings, Disabled: a.disabled, Charts: map[string]*manifest.Chart{},
+		Warnings: a.warnings, Documents: a.documents, Disabled: a.disabled, Charts: map[string]*manifest.Chart{},
 	}
 	releases := map[manifest.Release]*chartRun{}
 	for _, addon := range slices.Sorted(maps.Keys(r.charts)) {
 		run := r.charts[addon]
 		problem := run.problem()
 		if first := releases[run.release]; problem == nil && first != nil {
-			problem = &manifest.Problem{Origin: run.settings.From, Message: fmt.Sprintf("%s has the same release and namespace", first.settings.From)}
+			problem = &manifest.Problem{Origin: run.document.From, Message: fmt.Sprintf("%s has the same release and namespace", first.document.From)}
 		}
 		// A file is applied whole or not at all, with the chart that it names.
 		switch {
@@ -137,7 +137,7 @@ func (r *Renderer) Interest() (interest source.Interest) {
 // Invalidate makes the next Prepare look at the content of every file.
 func (r *Renderer) Invalidate() {
 	for i := range r.outputs {
-		r.outputs[i].version.Invalidate()
+		r.outputs[i].stamp.Invalidate()
 	}
 	for _, run := range r.charts {
 		run.invalidate()

@@ -15,7 +15,7 @@ import (
 func (r *Renderer) Summary() manifest.Summary {
 	var parts []string
 	for i, file := range r.snapshot.Files {
-		parts = append(parts, file.Origin.File, fmt.Sprint(r.outputs[i].version.Hash(), r.outputs[i].built))
+		parts = append(parts, file.Origin.File, fmt.Sprint(r.outputs[i].stamp.Hash(), r.outputs[i].built))
 	}
 	var fault *manifest.Problem
 	if len(r.arranged.problems) > 0 {
@@ -28,7 +28,7 @@ func (r *Renderer) Summary() manifest.Summary {
 		run := r.charts[addon]
 		parts, fault = append(parts, run.digest()), cmp.Or(fault, run.unreadable, run.checkUnpacks())
 	}
-	if r.variables != nil && len(r.arranged.settings) > 0 {
+	if r.variables != nil && len(r.arranged.documents) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(r.variables.ByName)) {
 			if variable := r.variables.ByName[name]; variable.File == "" {
 				parts = append(parts, name, fmt.Sprint(variable.Text, variable.Value))
@@ -46,12 +46,12 @@ func (r *Renderer) Summary() manifest.Summary {
 
 func (c *chartFiles) digest() string {
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(c.versions)) {
-		version := c.versions[name]
-		parts = append(parts, name, fmt.Sprint(version.Hash()))
+	for _, name := range slices.Sorted(maps.Keys(c.stamps)) {
+		stamp := c.stamps[name]
+		parts = append(parts, name, fmt.Sprint(stamp.Hash()))
 	}
-	for _, version := range c.valuesVersions {
-		parts = append(parts, fmt.Sprint(version.Hash()))
+	for _, stamp := range c.valuesStamps {
+		parts = append(parts, fmt.Sprint(stamp.Hash()))
 	}
 	return object.Digest(parts...)
 }
@@ -71,5 +71,5 @@ func (c *chartRun) checkUnpacks() *manifest.Problem {
 	if c.damage == nil {
 		return nil
 	}
-	return &manifest.Problem{Origin: c.settings.Chart.At, Message: fmt.Sprintf("chart %s: %v", c.settings.Chart.Name, c.damage)}
+	return &manifest.Problem{Origin: c.document.Chart.At, Message: fmt.Sprintf("chart %s: %v", c.document.Chart.Name, c.damage)}
 }

@@ -43,8 +43,8 @@ func newFile(files FileSystem, location, folder string, info fs.FileInfo) File {
 	return File{FS: files, Location: location, folder: folder, size: info.Size(), inode: settledInode(info)}
 }
 
-// Version identifies the content that a file had when it was read. The zero value matches none.
-type Version struct {
+// Stamp identifies the content that a file had when it was read. The zero value matches none.
+type Stamp struct {
 	known bool
 	hash  uint64
 	// inode spares the next read while it stays the same. It may be nil.
@@ -52,38 +52,38 @@ type Version struct {
 }
 
 // Hash is that of the content.
-func (v *Version) Hash() uint64 { return v.hash }
+func (v *Stamp) Hash() uint64 { return v.hash }
 
 // Invalidate makes the next comparison look at the content, whatever the inode says.
-func (v *Version) Invalidate() { v.inode = nil }
+func (v *Stamp) Invalidate() { v.inode = nil }
 
 // Content is the result of reading a file.
 type Content struct {
-	Version Version
+	Stamp   Stamp
 	Changed bool
 	// Data is set only if Changed.
 	Data []byte
 }
 
-// Untouched reports whether the inode alone shows that the file still has this version.
-func (f File) Untouched(version Version) bool {
-	return f.inode != nil && version.inode != nil && *f.inode == *version.inode
+// Untouched reports whether the inode alone shows that the file still has this stamp.
+func (f File) Untouched(stamp Stamp) bool {
+	return f.inode != nil && stamp.inode != nil && *f.inode == *stamp.inode
 }
 
-// ReadIfChanged compares a plain file with an earlier version, without opening it if it can.
-func (f File) ReadIfChanged(previous Version) (Content, error) {
+// ReadIfChanged compares a plain file with an earlier stamp, without opening it if it can.
+func (f File) ReadIfChanged(previous Stamp) (Content, error) {
 	if f.Untouched(previous) {
-		return Content{Version: previous}, nil
+		return Content{Stamp: previous}, nil
 	}
 	data, err := readFile(f.FS, f.Location)
 	if err != nil {
 		return Content{}, err
 	}
-	version := Version{known: true, hash: Hash(data), inode: f.inode}
-	if previous.known && previous.hash == version.hash {
-		return Content{Version: version}, nil
+	stamp := Stamp{known: true, hash: Hash(data), inode: f.inode}
+	if previous.known && previous.hash == stamp.hash {
+		return Content{Stamp: stamp}, nil
 	}
-	return Content{Version: version, Changed: true, Data: data}, nil
+	return Content{Stamp: stamp, Changed: true, Data: data}, nil
 }
 
 // Hash is the same on every master.

@@ -38,9 +38,9 @@ type lastWhole struct {
 	revision    manifest.Revision
 	hasRevision bool
 
-	archive        archive
-	archiveErr     error
-	archiveVersion Version
+	archive      archive
+	archiveErr   error
+	archiveStamp Stamp
 }
 
 // OnDisk returns the source at a path.
@@ -118,7 +118,7 @@ func (s Source) unpacked() (Source, error) {
 		return s, nil
 	}
 	last := s.last
-	content, err := file.ReadIfChanged(last.archiveVersion)
+	content, err := file.ReadIfChanged(last.archiveStamp)
 	switch {
 	case errors.Is(err, ErrBeingWritten) && last.archive != nil:
 	case err != nil:
@@ -127,7 +127,7 @@ func (s Source) unpacked() (Source, error) {
 		last.archive, last.archiveErr = unpack(content.Data)
 		fallthrough
 	default:
-		last.archiveVersion = content.Version
+		last.archiveStamp = content.Stamp
 	}
 	if last.archiveErr != nil {
 		last.archive = nil

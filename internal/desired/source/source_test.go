@@ -86,8 +86,8 @@ func TestOddEntriesAreRefusedByName(t *testing.T) {
 func TestBadRevisionIsNamed(t *testing.T) {
 	for want, create := range map[string]func(path string) error{
 		"must hold an integer or a semantic version": func(path string) error { return os.WriteFile(path, []byte("latest"), 0o644) },
-		"save the file as UTF-8":                     func(path string) error { return os.WriteFile(path, []byte("4\x002\x00"), 0o644) },
-		"not a regular file":                         func(path string) error { return syscall.Mkfifo(path, 0o644) },
+		"save the file as UTF-8":                   func(path string) error { return os.WriteFile(path, []byte("4\x002\x00"), 0o644) },
+		"not a regular file":                       func(path string) error { return syscall.Mkfifo(path, 0o644) },
 	} {
 		dir := folder(t, map[string]string{"a.yaml": "{}"})
 		check(t, create(filepath.Join(dir, ".revision")))
@@ -124,7 +124,7 @@ func TestLinksAreFollowedAsInAConfigMapVolume(t *testing.T) {
 		if len(snapshot.Files) != 1 || snapshot.Revision != "7" {
 			t.Fatalf("%s: got %+v", s.Name, snapshot)
 		}
-		if content, err := snapshot.Files[0].ReadIfChanged(Version{}); string(content.Data) != "content" {
+		if content, err := snapshot.Files[0].ReadIfChanged(Stamp{}); string(content.Data) != "content" {
 			t.Errorf("%s: got %q (%v)", s.Name, content.Data, err)
 		}
 	}
@@ -162,18 +162,18 @@ func TestMissingRootIsNamed(t *testing.T) {
 func TestInvalidateLooksPastTheInode(t *testing.T) {
 	entry := &fstest.MapFile{Data: []byte("old"), Sys: &syscall.Stat_t{Ino: 1}}
 	s := InFS(fstest.MapFS{"a.yaml": entry}, "")
-	read := func(previous Version) Content {
+	read := func(previous Stamp) Content {
 		content, err := s.Snapshot("").Files[0].ReadIfChanged(previous)
 		check(t, err)
 		return content
 	}
-	version := read(Version{}).Version
+	stamp := read(Stamp{}).Stamp
 	entry.Data = []byte("new")
-	if read(version).Changed {
+	if read(stamp).Changed {
 		t.Error("a file whose inode is the same was read again")
 	}
-	version.Invalidate()
-	if got := read(version); string(got.Data) != "new" {
+	stamp.Invalidate()
+	if got := read(stamp); string(got.Data) != "new" {
 		t.Errorf("got %+v", got)
 	}
 }

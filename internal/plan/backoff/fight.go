@@ -17,8 +17,8 @@ type Fight struct {
 }
 
 // FindFight returns the fight that an action would go on with, or nil.
-func (h History) FindFight(action *model.Action, now time.Time) *Fight {
-	r := h.find(action.Key, digestOf(action))
+func (f Failures) FindFight(action *model.Action, now time.Time) *Fight {
+	r := f.find(action.Key, digestOf(action))
 	applies := action.Operation == model.Create || action.Operation == model.Apply
 	if !applies || len(r.repairs) < fightRepairs || now.Sub(r.repairs[0]) > fightWindow {
 		return nil
@@ -40,7 +40,7 @@ func describeFight(action *model.Action) string {
 }
 
 // RecordFight starts a fight's pause.
-func (h History) RecordFight(fight *Fight, now time.Time) {
-	r := h.use(fight.action, now)
+func (f Failures) RecordFight(fight *Fight, now time.Time) {
+	r := f.use(fight.action, now)
 	r.failure, r.uid, r.pause = &fight.Failure, uidOf(fight.action), fight.pause
 }

@@ -123,7 +123,7 @@ func (s scene) world(old, next *object.Object) *model.World {
 	if s.lagging {
 		next.Health.Ready--
 	}
-	w := &model.World{Now: s.now(), Settings: model.Settings{Prune: !s.noPrune, Grace: time.Minute}, Ledger: ledger.State{Unreadable: s.fault}}
+	w := &model.World{Now: s.now(), Options: model.Options{Prune: !s.noPrune, Grace: time.Minute}, Ledger: ledger.State{Unreadable: s.fault}}
 	w.Whitelisted = w.Whitelisted.Clone().Insert(object.DaemonSet)
 	w.Facts = model.Facts{Pods: health.NewPodIndex(facts), Answers: map[model.NeedID]model.Answer{model.PodsOf(old).ID(): {}, model.PodsOf(next).ID(): {}}}
 	if s.begun || s.unserved != "" {
@@ -142,9 +142,9 @@ func itemOf(live *object.Object) *model.Item {
 
 func (s scene) handover() (*model.World, model.Statuses, []prune.Verdict) {
 	old, next := s.daemonSet("old", s.old, false), s.daemonSet("next", s.next, false)
-	verdict := prune.Verdict{Stale: &prune.Stale{Object: old}, Candidate: true, Holds: []prune.Hold{{Rule: report.RuleSuccessors}}}
+	verdict := prune.Verdict{Stale: &prune.Stale{Object: old}, Candidate: true, Obstacles: []prune.Obstacle{{Rule: report.RuleSuccessors}}}
 	if s.undecided || s.fault != nil {
-		verdict.Candidate, verdict.Holds[0].Rule = false, report.RuleComplete
+		verdict.Candidate, verdict.Obstacles[0].Rule = false, report.RuleComplete
 	}
 	return s.world(old, next), model.Statuses{{Item: itemOf(next)}}, []prune.Verdict{verdict}
 }

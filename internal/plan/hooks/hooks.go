@@ -61,13 +61,13 @@ func shortID(it *model.Item) string { return object.Digest(it.ID())[:8] }
 type Runs map[string]*Run
 
 // Decide returns the runs, as they are if the rollout lets each addon change.
-func Decide(w *model.World, items model.Items, history backoff.History) (Runs, []model.Need) {
+func Decide(w *model.World, items model.Items, failures backoff.Failures) (Runs, []model.Need) {
 	runs, reader := Runs{}, &model.Reader{Facts: w.Facts}
 	for _, a := range items.Addons {
 		if w.Released(a.Name) || !slices.ContainsFunc(a.Hooks, (*manifest.Hook).InstallsOrUpgrades) {
 			continue
 		}
-		r := &runner{w: w, addon: a, reader: reader, history: history, Run: &Run{Record: w.Ledger.Hooks[a.Name]}}
+		r := &runner{w: w, addon: a, reader: reader, failures: failures, Run: &Run{Record: w.Ledger.Hooks[a.Name]}}
 		if r.Record.Version == a.Digest || r.begin() {
 			r.advance()
 			r.cleanUp()
@@ -115,8 +115,8 @@ func (runs Runs) Records(w *model.World, allowed func(addon string) bool) map[st
 // runner decides one Run.
 type runner struct {
 	*Run
-	w       *model.World
-	addon   model.Addon
-	reader  *model.Reader
-	history backoff.History
+	w        *model.World
+	addon    model.AddonItems
+	reader   *model.Reader
+	failures backoff.Failures
 }

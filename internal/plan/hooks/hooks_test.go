@@ -125,14 +125,14 @@ func TestSteps(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			addon := loaded.Addons[0]
 			s := scene{
-				World:  &model.World{Settings: model.Settings{Set: "set", Prune: true}, Desired: loaded, Now: time.Unix(2e9, 0), Facts: model.Facts{Offline: true}},
+				World:  &model.World{Options: model.Options{Set: "set", Prune: true}, Desired: loaded, Now: time.Unix(2e9, 0), Facts: model.Facts{Offline: true}},
 				record: &ledger.HookRun{Version: addon.Digest, Number: 1, Phase: ledger.PreHooks},
 			}
 			s.Live = map[object.Key]*object.Object{}
 			c.prepare(s)
 			s.Ledger.Hooks = map[string]ledger.HookRun{"app": *s.record}
 			app := &model.Item{Entry: addon.Entries[0], Live: s.Live[addon.Entries[0].Key], NewVersion: true}
-			runs, _ := hooks.Decide(s.World, model.Items{Addons: []model.Addon{{Addon: addon, Items: []*model.Item{app}}}}, nil)
+			runs, _ := hooks.Decide(s.World, model.Items{Addons: []model.AddonItems{{Addon: addon, Items: []*model.Item{app}}}}, nil)
 
 			run := runs["app"]
 			got := string(run.Record.Phase) + map[bool]string{true: " failed"}[run.Failed] + ":"

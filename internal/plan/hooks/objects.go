@@ -74,7 +74,7 @@ func (r *runner) make(h *manifest.Hook) {
 	default:
 		action.Operation, action.Live = model.Apply, live
 	}
-	if failure := r.history.LastFailure(action); fault == "" && failure != nil && w.Now.Before(failure.RetryAt) {
+	if failure := r.failures.LastFailure(action); fault == "" && failure != nil && w.Now.Before(failure.RetryAt) {
 		fault, r.RequeueAt = failure.Message, model.Earliest(r.RequeueAt, failure.RetryAt)
 	}
 	if fault != "" {

@@ -52,8 +52,8 @@ type Failure struct {
 	Retried bool
 }
 
-// Addon is an addon with its items.
-type Addon struct {
+// AddonItems is an addon with its items.
+type AddonItems struct {
 	*manifest.Addon
 	Items []*Item
 }
@@ -61,7 +61,7 @@ type Addon struct {
 // Items is every manifest of the directory, in the order of a serial rollout.
 type Items struct {
 	All    []*Item
-	Addons []Addon
+	Addons []AddonItems
 }
 
 // With returns the items with some replaced, by their index.

@@ -14,8 +14,8 @@ import (
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
-// Settings are the user's options.
-type Settings struct {
+// Options are the user's options.
+type Options struct {
 	Set string
 	// Namespace is for manifests that name none. With KeepNamespace, it is only for a set that has none yet.
 	Namespace     string
@@ -43,11 +43,11 @@ type Settings struct {
 
 // World is the settings, the files and the cluster at one moment. No step changes it.
 type World struct {
-	Settings
+	Options
 	Snapshot
 	Now     time.Time
 	Desired *manifest.Desired
-	// Whitelisted holds the kinds that Settings.Whitelist stands for on this server.
+	// Whitelisted holds the kinds that Options.Whitelist stands for on this server.
 	Whitelisted sets.Set[object.Kind]
 	// WhitelistedFor holds those that an Addon document adds for its addon.
 	WhitelistedFor map[string]sets.Set[object.Kind]

@@ -28,24 +28,24 @@ func SawOnlyPart(w *model.World) bool {
 
 // directoryComplete is rule 1.
 func directoryComplete(in *input, _ []Verdict) check {
-	var h Hold
+	var h Obstacle
 	switch problems := in.Desired.Directory.Problems; {
 	case len(problems) > 0 && problems[0].Line > 0:
-		h = hold(report.CauseUnreadableFile, fmt.Sprintf("%s%s cannot be parsed", suspended, problems[0].Origin))
+		h = obstacle(report.CauseUnreadableFile, fmt.Sprintf("%s%s cannot be parsed", suspended, problems[0].Origin))
 	case len(problems) > 0:
-		h = hold(report.CauseUnreadableFile, fmt.Sprintf("%s%s cannot be read", suspended, problems[0].Origin))
+		h = obstacle(report.CauseUnreadableFile, fmt.Sprintf("%s%s cannot be read", suspended, problems[0].Origin))
 	case EmptyDirectory(in.World):
-		h = hold(report.CauseEmptyDirectory, suspended+NoObjects)
+		h = obstacle(report.CauseEmptyDirectory, suspended+NoObjects)
 	case in.Ledger.Fault() != nil:
-		h = hold(report.CauseLedgerUnavailable, suspended+in.Ledger.Fault().Error())
+		h = obstacle(report.CauseLedgerUnavailable, suspended+in.Ledger.Fault().Error())
 	}
-	return func(Verdict) Hold { return h }
+	return func(Verdict) Obstacle { return h }
 }
 
 // fileComplete is rule 1 for the file that an object came from.
-func fileComplete(w *model.World, s *Stale) Hold {
+func fileComplete(w *model.World, s *Stale) Obstacle {
 	if why := w.Desired.IncompleteFiles[s.Source()]; why != "" {
-		return hold(report.CauseIncompleteFile, fmt.Sprintf("it came from %s, which %s", s.Source(), why))
+		return obstacle(report.CauseIncompleteFile, fmt.Sprintf("it came from %s, which %s", s.Source(), why))
 	}
-	return Hold{}
+	return Obstacle{}
 }

@@ -31,16 +31,16 @@ func occupants(contents []*object.Object) []*object.Object {
 }
 
 // KeptByContents holds a Namespace or CRD unless everything in it is known to be leaving too.
-func KeptByContents(contents model.Answer, leaving func(*object.Object) bool) Hold {
+func KeptByContents(contents model.Answer, leaving func(*object.Object) bool) Obstacle {
 	if contents.Err != nil {
-		return hold(report.CauseReadFailed, fmt.Sprintf("its contents cannot be listed: %v", contents.Err))
+		return obstacle(report.CauseReadFailed, fmt.Sprintf("its contents cannot be listed: %v", contents.Err))
 	}
 	for _, o := range occupants(contents.Objects) {
 		if !leaving(o) {
-			return hold(report.CauseInUse, "it holds "+o.Key.String())
+			return obstacle(report.CauseInUse, "it holds "+o.Key.String())
 		}
 	}
-	return Hold{}
+	return Obstacle{}
 }
 
 // addContents records that a stale object needs its Namespace and its CRD.
@@ -59,13 +59,13 @@ func (u usage) addContents(verdicts []Verdict) {
 
 // containerUnused is the part of rule 5 that looks inside Namespaces and CRDs.
 func containerUnused(in *input, earlier []Verdict) check {
-	return func(v Verdict) Hold {
+	return func(v Verdict) Obstacle {
 		if !object.IsContainer(v.Kind) {
-			return Hold{}
+			return Obstacle{}
 		}
 		for _, entry := range in.Desired.Entries {
 			if v.Contains(entry.Key) {
-				return hold(report.CauseInUse, fmt.Sprintf("kept: the manifest of %s needs it", entry.Key))
+				return obstacle(report.CauseInUse, fmt.Sprintf("kept: the manifest of %s needs it", entry.Key))
 			}
 		}
 		// A stale object in it passes its own hold on.
@@ -73,7 +73,7 @@ func containerUnused(in *input, earlier []Verdict) check {
 			place, stale := in.usage.place[o.Key]
 			return stale && earlier[place].UID == o.UID
 		})
-		if h.Holds() {
+		if h.Keeps() {
 			h.Reason = "kept: " + h.Reason
 		}
 		return h

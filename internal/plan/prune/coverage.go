@@ -15,9 +15,9 @@ import (
 
 // nodesCovered is the part of rule 7 that keeps a DaemonSet on the nodes that its heirs do not want.
 func nodesCovered(in *input, _ []Verdict) check {
-	return func(v Verdict) Hold {
+	return func(v Verdict) Obstacle {
 		if v.Kind != object.DaemonSet || v.Health.Wanted == 0 {
-			return Hold{}
+			return Obstacle{}
 		}
 		var heirs []*object.Object
 		for _, it := range distinct(v.Heirs, v.mergedInto) {
@@ -26,12 +26,12 @@ func nodesCovered(in *input, _ []Verdict) check {
 			}
 			if !it.Current || it.Live == nil || !it.Live.Health.Observed {
 				// It is too early to tell, and the other part of the rule holds the object.
-				return Hold{}
+				return Obstacle{}
 			}
 			heirs = append(heirs, it.Live)
 		}
 		if len(heirs) == 0 {
-			return Hold{}
+			return Obstacle{}
 		}
 		var failure error
 		for _, daemonSet := range append(heirs, v.Object) {
@@ -48,19 +48,19 @@ func nodesCovered(in *input, _ []Verdict) check {
 	}
 }
 
-func coverageByCount(s *Stale, heirs []*object.Object) Hold {
+func coverageByCount(s *Stale, heirs []*object.Object) Obstacle {
 	wanted := 0
 	for _, heir := range heirs {
 		wanted += heir.Health.Wanted
 	}
 	if wanted >= s.Health.Wanted {
-		return Hold{}
+		return Obstacle{}
 	}
 	return liftable(report.HoldCoverage, report.CauseCoverage, fmt.Sprintf("it runs on %d nodes, and %s on only %d", s.Health.Wanted, heirs[0].Key, wanted))
 }
 
 // coverageByNode leaves it to the heirs' health whether their pods work.
-func coverageByNode(index health.PodIndex, s *Stale, heirs []*object.Object) Hold {
+func coverageByNode(index health.PodIndex, s *Stale, heirs []*object.Object) Obstacle {
 	// An heir's pod may be missing for a moment, on a node that it does want.
 	pending, cursors := 0, make([]health.Cursor, len(heirs))
 	for i, heir := range heirs {
@@ -79,7 +79,7 @@ func coverageByNode(index health.PodIndex, s *Stale, heirs []*object.Object) Hol
 		}
 	}
 	if len(uncovered) <= pending {
-		return Hold{}
+		return Obstacle{}
 	}
 	return liftable(report.HoldCoverage, report.CauseCoverage,
 		fmt.Sprintf("it serves nodes on which %s does not run: %s", heirs[0].Key, text.ListSome(uncovered)))

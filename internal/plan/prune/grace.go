@@ -22,13 +22,13 @@ func withGrace(in *input, verdicts []Verdict) []Verdict {
 			v.record.Since = time.Time{}
 			v.record.Lifted = slices.DeleteFunc(slices.Clone(v.record.Lifted), func(kind report.HoldKind) bool { return kind == report.HoldGrace })
 		case !v.recorded:
-			v = v.with(report.RuleGrace, Hold{
+			v = v.with(report.RuleGrace, Obstacle{
 				Cause: report.CauseGracePeriod, Reason: "its grace period starts when fewer objects are stale", Until: in.Now.Add(max(in.Grace, time.Second)),
 			})
 		default:
 			v.record.Since = graceStart(in, v)
 			if end := v.record.Since.Add(in.Grace); in.Now.Before(end) && !v.record.Approved {
-				v = v.with(report.RuleGrace, Hold{Cause: report.CauseGracePeriod, Reason: InGrace, Until: end, kind: report.HoldGrace})
+				v = v.with(report.RuleGrace, Obstacle{Cause: report.CauseGracePeriod, Reason: InGrace, Until: end, kind: report.HoldGrace})
 			}
 		}
 		verdicts[i] = v

@@ -25,17 +25,17 @@ func noMassDeletion(in *input, earlier []Verdict) check {
 		}
 	}
 	h := massHold(in.World, lost, kinds)
-	return func(v Verdict) Hold {
+	return func(v Verdict) Obstacle {
 		if len(v.Replacements) == 0 {
 			return h
 		}
-		return Hold{}
+		return Obstacle{}
 	}
 }
 
-func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Hold {
+func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Obstacle {
 	if lost == 0 || w.LimitPercent >= 100 {
-		return Hold{}
+		return Obstacle{}
 	}
 	// Otherwise an approval of some would bring the others under the limit.
 	owns, total := ownership(w), approvedAndGone(w)
@@ -54,7 +54,7 @@ func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Hold {
 			return liftable(report.HoldMass, report.CauseReadFailed, "a list failed, so a mass deletion cannot be ruled out")
 		}
 	}
-	return Hold{}
+	return Obstacle{}
 }
 
 func approvedAndGone(w *model.World) int {
@@ -74,7 +74,7 @@ func approvedAndGone(w *model.World) int {
 // MassPruned returns the next ledger's count of that name.
 func MassPruned(w *model.World, verdicts []Verdict) int {
 	held := func(v Verdict) bool {
-		return v.Undecided() || slices.ContainsFunc(v.Holds, func(h Hold) bool { return h.Rule == report.RuleMassDeletion })
+		return v.Undecided() || slices.ContainsFunc(v.Obstacles, func(h Obstacle) bool { return h.Rule == report.RuleMassDeletion })
 	}
 	if len(w.UnreadKinds) == 0 && !slices.ContainsFunc(verdicts, held) {
 		return 0

@@ -100,7 +100,7 @@ func earliestArrival(w *model.World, s *Stale) time.Time {
 // mayStillBeNamed is true for an object that may look stale only because its own file is broken.
 func mayStillBeNamed(w *model.World, s *Stale) bool {
 	addon := w.Desired.AddonByName[s.Addon]
-	return addon != nil && addon.Unreadable || fileComplete(w, s).Holds()
+	return addon != nil && addon.Unreadable || fileComplete(w, s).Keeps()
 }
 
 // couldReplace returns a workload's successors, or else the manifests of the same kind nearby.

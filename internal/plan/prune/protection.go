@@ -56,13 +56,13 @@ var protections = []protection{
 }
 
 // unprotected is rule 5. The contents of Namespaces and CRDs are in containers.go.
-func unprotected(w *model.World, s *Stale) Hold {
+func unprotected(w *model.World, s *Stale) Obstacle {
 	for _, p := range protections {
 		if why := p.why(w, s); why != "" {
-			return hold(p.cause, "kept: "+why)
+			return obstacle(p.cause, "kept: "+why)
 		}
 	}
-	return Hold{}
+	return Obstacle{}
 }
 
 const managedByLabel = "app.kubernetes.io/managed-by"

@@ -23,27 +23,27 @@ func successorsWork(in *input, earlier []Verdict) check {
 		why, _ := whyNotWorking(in.World, in.statuses.Of(it))
 		return [3]bool{why != "" && !swaps.Has(it), isWorkload(it), in.statuses.Of(it).Health.Ready > 0}
 	})
-	return func(v Verdict) Hold {
+	return func(v Verdict) Obstacle {
 		h := firstUnready(in, v.Stale, distinct(v.Successors.narrowed(onePerState), v.Heirs), swaps)
 		for _, it := range v.Successors.narrowed(onePerAddon) {
-			if other := addons(it.From.Addon); other.Holds() && (!h.Holds() || h.forSwap && !other.forSwap) {
+			if other := addons(it.From.Addon); other.Keeps() && (!h.Keeps() || h.forSwap && !other.forSwap) {
 				h = other
 			}
 		}
-		if in.unfinished[v.Addon] != "" && !h.Holds() {
+		if in.unfinished[v.Addon] != "" && !h.Keeps() {
 			h = addons(v.Addon)
 		}
 		if h.forSwap && blockers.Has(v.Key) {
-			return Hold{}
+			return Obstacle{}
 		}
-		if reason := in.usage.lastBehind[v.Key]; reason != "" && (!h.Holds() || h.forSwap) {
+		if reason := in.usage.lastBehind[v.Key]; reason != "" && (!h.Keeps() || h.forSwap) {
 			return unready(reason, false)
 		}
 		return h
 	}
 }
 
-func unready(reason string, starting bool) Hold {
+func unready(reason string, starting bool) Obstacle {
 	h := liftable(report.HoldSuccessor, report.CauseSuccessorNotReady, reason)
 	h.starting = starting
 	return h
@@ -51,7 +51,7 @@ func unready(reason string, starting bool) Hold {
 
 // firstUnready looks at the successors themselves. An idle replacement holds a workload that serves. An
 // idle neighbour does so only if no successor serves.
-func firstUnready(in *input, s *Stale, successors []*model.Item, swaps sets.Set[*model.Item]) Hold {
+func firstUnready(in *input, s *Stale, successors []*model.Item, swaps sets.Set[*model.Item]) Obstacle {
 	anyServes := slices.ContainsFunc(successors, func(it *model.Item) bool {
 		return in.statuses.Of(it).Health.Ready > 0 || !isWorkload(it) && mayRun(it) && slices.Contains(s.Heirs, it)
 	})
@@ -72,17 +72,17 @@ func firstUnready(in *input, s *Stale, successors []*model.Item, swaps sets.Set[
 			return unready(fmt.Sprintf("its successor %s has no Ready pod", it.Key), false)
 		}
 	}
-	return Hold{}
+	return Obstacle{}
 }
 
 // addonHolds returns a function that says what keeps an addon from being applied and healthy.
-func addonHolds(in *input, swaps sets.Set[*model.Item]) func(addon string) Hold {
+func addonHolds(in *input, swaps sets.Set[*model.Item]) func(addon string) Obstacle {
 	itemsOf := make(map[string][]*model.Item, len(in.items.Addons))
 	for _, addon := range in.items.Addons {
 		itemsOf[addon.Name] = addon.Items
 	}
-	known := map[string]Hold{}
-	return func(addon string) Hold {
+	known := map[string]Obstacle{}
+	return func(addon string) Obstacle {
 		h, found := known[addon]
 		if found {
 			return h
@@ -101,7 +101,7 @@ func addonHolds(in *input, swaps sets.Set[*model.Item]) func(addon string) Hold 
 				break
 			}
 		}
-		if why := in.unfinished[addon]; why != "" && !h.Holds() {
+		if why := in.unfinished[addon]; why != "" && !h.Keeps() {
 			h = unready(fmt.Sprintf("the new version of %s is not complete: %s", addon, why), true)
 		}
 		known[addon] = h

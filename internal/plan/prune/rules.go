@@ -17,8 +17,8 @@ type rule struct {
 	prepare func(in *input, earlier []Verdict) check
 }
 
-// check returns why one object is kept, or the zero Hold.
-type check func(Verdict) Hold
+// check returns why one object is kept, or the zero Obstacle.
+type check func(Verdict) Obstacle
 
 // input is what the rules go by.
 type input struct {
@@ -56,9 +56,9 @@ var (
 )
 
 // each makes a rule of a check that needs to know nothing of other objects.
-func each(one func(*model.World, *Stale) Hold) func(*input, []Verdict) check {
+func each(one func(*model.World, *Stale) Obstacle) func(*input, []Verdict) check {
 	return func(in *input, _ []Verdict) check {
-		return func(v Verdict) Hold { return one(in.World, v.Stale) }
+		return func(v Verdict) Obstacle { return one(in.World, v.Stale) }
 	}
 }
 

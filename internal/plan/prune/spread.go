@@ -46,7 +46,7 @@ func where(verdicts []Verdict, matches func(Verdict) bool) []int {
 }
 
 // passOn returns a user's hold as that of something which it needs.
-func passOn(user Verdict, h Hold, used Verdict, ending string) Hold {
+func passOn(user Verdict, h Obstacle, used Verdict, ending string) Obstacle {
 	h.kind, h.from = "", cmp.Or(h.from, user.Stale)
 	h.Reason = fmt.Sprintf("%s needs it, and %s", user.Key, ending)
 	if object.IsContainer(used.Kind) {
@@ -61,7 +61,7 @@ func (u usage) spreadKept(verdicts []Verdict) []Verdict {
 	// A hold that is certain comes before one that a retry may end.
 	slices.SortStableFunc(roots, func(a, b int) int { return order(!verdicts[a].Undecided(), !verdicts[b].Undecided()) })
 	return spread(verdicts, roots, func(user int) []int { return u.needs[user] }, func(user, used Verdict) (Verdict, bool) {
-		h := Hold{Cause: report.CauseInUse, from: user.HeldFor()}
+		h := Obstacle{Cause: report.CauseInUse, from: user.HeldFor()}
 		if user.Undecided() {
 			h.Cause = report.CauseReadFailed
 		}
@@ -100,15 +100,15 @@ func (u usage) spreadHeld(verdicts []Verdict, workloads workloadIndex, swapped s
 
 	for _, forSwap := range []bool{false, true} {
 		waits := func(v Verdict) bool {
-			return v.Candidate && len(v.Holds) > 0 && forSwap != slices.ContainsFunc(v.Holds, func(h Hold) bool { return !h.forSwap })
+			return v.Candidate && len(v.Obstacles) > 0 && forSwap != slices.ContainsFunc(v.Obstacles, func(h Obstacle) bool { return !h.forSwap })
 		}
 		roots, addonsDone := where(verdicts, waits), sets.New[string]()
 		needs := func(user int) []int {
 			v := verdicts[user]
 			var companions []int
-			if object.IsWorkload(v.Kind) && (len(v.Holds) == 0 || v.Holds[0].Rule == report.RuleSuccessors) {
+			if object.IsWorkload(v.Kind) && (len(v.Obstacles) == 0 || v.Obstacles[0].Rule == report.RuleSuccessors) {
 				companions = slices.Clone(inFront[v.Key])
-				if len(v.Holds) > 0 && !addonsDone.Has(v.Object.Addon()) {
+				if len(v.Obstacles) > 0 && !addonsDone.Has(v.Object.Addon()) {
 					addonsDone.Insert(v.Object.Addon())
 					companions = append(companions, byAddon[v.Object.Addon()]...)
 				}
@@ -120,12 +120,12 @@ func (u usage) spreadHeld(verdicts []Verdict, workloads workloadIndex, swapped s
 			return slices.Concat(u.needs[user], u.operators[user], companions)
 		}
 		verdicts = spread(verdicts, roots, needs, func(user, used Verdict) (Verdict, bool) {
-			h := passOn(user, user.Holds[0], used, "is held")
+			h := passOn(user, user.Obstacles[0], used, "is held")
 			if h.Rule == report.RuleSuccessors {
-				h = passOn(user, user.Holds[0], used, "waits for its successor")
+				h = passOn(user, user.Obstacles[0], used, "waits for its successor")
 				h.Cause = report.CauseNeededByPredecessor
 			}
-			return used.with(h.Rule, h), used.Candidate && len(used.Holds) == 0
+			return used.with(h.Rule, h), used.Candidate && len(used.Obstacles) == 0
 		})
 	}
 	return verdicts
@@ -142,7 +142,7 @@ func (u usage) spreadWaiting(verdicts []Verdict) []Verdict {
 		h := passOn(user, user.First(), used, "is not pruned yet")
 		if own := used.First(); own.Rule == report.RuleGrace && own.Until.Before(h.Until) && !own.Until.IsZero() {
 			own.Until = h.Until
-			used.Holds = []Hold{own}
+			used.Obstacles = []Obstacle{own}
 			return used, true
 		}
 		return used.with(report.RuleGrace, h), used.free()
@@ -150,9 +150,9 @@ func (u usage) spreadWaiting(verdicts []Verdict) []Verdict {
 
 	leaving := where(verdicts, func(v Verdict) bool { return catalog.IsCustom(v.Kind) && (v.Deleting || v.free()) })
 	verdicts = spread(verdicts, leaving, needs, func(user, used Verdict) (Verdict, bool) {
-		h := Hold{Cause: report.CauseInUse, Ends: true, from: user.Stale}
+		h := Obstacle{Cause: report.CauseInUse, Ends: true, from: user.Stale}
 		if !catalog.IsCustom(user.Kind) {
-			h.from = user.Holds[len(user.Holds)-1].from
+			h.from = user.Obstacles[len(user.Obstacles)-1].from
 		}
 		h.Reason = fmt.Sprintf("kept until %s is gone: its finalizers may need it", h.from.Key)
 		return used.with(report.RuleUnprotected, h), used.Candidate

@@ -119,23 +119,23 @@ func Inheritable(o *object.Object, namespaces map[string]bool) bool {
 }
 
 // inheritedSafely is the part of rule 4 for a directory that may have been named by mistake.
-func inheritedSafely(w *model.World, s *Stale) Hold {
+func inheritedSafely(w *model.World, s *Stale) Obstacle {
 	if w.Ledger.Guarded && s.Set() == "" && s.Successors.Len() == 0 {
-		return hold(report.CauseInherited, "it is inherited and has no successor; pass --set=default if this directory holds all of the cluster's addons")
+		return obstacle(report.CauseInherited, "it is inherited and has no successor; pass --set=default if this directory holds all of the cluster's addons")
 	}
-	return Hold{}
+	return Obstacle{}
 }
 
 // Prunable is false for an object that stays whatever the files and its successors do.
 func Prunable(w *model.World, s *Stale) bool {
-	return !whitelisted(w, s).Holds() && !unprotected(w, s).Holds()
+	return !whitelisted(w, s).Keeps() && !unprotected(w, s).Keeps()
 }
 
 // Predecessors returns for each addon the stale workloads that its own succeed.
 func Predecessors(w *model.World, stale []*Stale) map[string][]*object.Object {
 	byAddon, onePerAddon := map[string][]*object.Object{}, pickOnePerAddon()
 	for _, s := range stale {
-		if whitelisted(w, s).Holds() || !object.IsWorkload(s.Kind) || s.Deleting {
+		if whitelisted(w, s).Keeps() || !object.IsWorkload(s.Kind) || s.Deleting {
 			continue
 		}
 		for _, successor := range s.Successors.narrowed(onePerAddon) {

@@ -40,14 +40,14 @@ func ProtectedFromDelete(l ledger.Ledger, o *object.Object) string {
 // or someone else's webhook needs. facts answers CallerNeeds.
 func PlanUninstall(set string, l ledger.Ledger, objects []*object.Object, kept map[string]string, facts model.Facts) Uninstall {
 	facts.Offline = true
-	w := &model.World{Settings: model.Settings{Set: set}, Desired: &manifest.Desired{}, Facts: facts}
+	w := &model.World{Options: model.Options{Set: set}, Desired: &manifest.Desired{}, Facts: facts}
 	w.Live = make(map[object.Key]*object.Object, len(objects))
 	verdicts := make([]Verdict, len(objects))
 	for i, o := range objects {
 		w.Live[o.Key] = o
 		verdicts[i].Stale = &Stale{Object: o, Addon: o.Addon()}
 		if why := cmp.Or(kept[o.UID], ProtectedFromDelete(l, o)); why != "" {
-			verdicts[i].Holds = []Hold{{Rule: report.RuleUnprotected, Reason: why}}
+			verdicts[i].Obstacles = []Obstacle{{Rule: report.RuleUnprotected, Reason: why}}
 		}
 	}
 	u := findUsage(&input{World: w, reader: &model.Reader{Facts: w.Facts}, workloads: indexWorkloads(w.Live)}, verdicts)
@@ -63,13 +63,13 @@ func PlanUninstall(set string, l ledger.Ledger, objects []*object.Object, kept m
 
 	result := Uninstall{Kept: map[string]string{}, WaitsFor: map[string][]*object.Object{}}
 	for i, v := range verdicts {
-		if len(v.Holds) > 0 {
+		if len(v.Obstacles) > 0 {
 			result.Kept[v.UID] = strings.TrimPrefix(v.First().Reason, "kept: ")
 			continue
 		}
 		reached := sets.New[int]()
 		for queue := u.operators[i]; len(queue) > 0; queue = queue[1:] {
-			if !reached.Has(queue[0]) && len(verdicts[queue[0]].Holds) == 0 {
+			if !reached.Has(queue[0]) && len(verdicts[queue[0]].Obstacles) == 0 {
 				reached.Insert(queue[0])
 				uid := verdicts[queue[0]].UID
 				result.WaitsFor[uid], queue = append(result.WaitsFor[uid], v.Object), append(slices.Clip(queue), u.needs[queue[0]]...)

@@ -20,7 +20,7 @@ type usage struct {
 	// needs lists what each stale object cannot work without.
 	needs [][]int
 	// kept holds the objects that something other than a stale object needs, or may need.
-	kept map[object.Key]Hold
+	kept map[object.Key]Obstacle
 	// lastBehind holds the workloads and Services without which clients would reach no Ready pod,
 	// until a successor serves. Each has its reason.
 	lastBehind map[object.Key]string
@@ -35,7 +35,7 @@ type usage struct {
 func findUsage(in *input, verdicts []Verdict) usage {
 	u := usage{
 		place: make(map[object.Key]int, len(verdicts)), needs: make([][]int, len(verdicts)),
-		kept: map[object.Key]Hold{}, lastBehind: map[object.Key]string{}, rights: map[object.Key][]object.Key{},
+		kept: map[object.Key]Obstacle{}, lastBehind: map[object.Key]string{}, rights: map[object.Key][]object.Key{},
 	}
 	for i, v := range verdicts {
 		u.place[v.Key] = i
@@ -73,7 +73,7 @@ func (u usage) add(user object.Key, how string, used ...object.Key) {
 		// The least of the reasons, so that it does not depend on the order of a map.
 		reason := fmt.Sprintf("kept: %s %s", user, how)
 		if h := u.kept[key]; h.Cause != report.CauseInUse || reason < h.Reason {
-			u.kept[key] = hold(report.CauseInUse, reason)
+			u.kept[key] = obstacle(report.CauseInUse, reason)
 		}
 	}
 }
@@ -81,15 +81,15 @@ func (u usage) add(user object.Key, how string, used ...object.Key) {
 // doubt keeps the objects whose users could not be read.
 func (u usage) doubt(verdicts []Verdict, concerns func(Verdict) bool, err error) {
 	for _, v := range verdicts {
-		if concerns(v) && !u.kept[v.Key].Holds() {
-			u.kept[v.Key] = hold(report.CauseReadFailed, fmt.Sprintf("kept: it may be in use, and a list failed: %v", err))
+		if concerns(v) && !u.kept[v.Key].Keeps() {
+			u.kept[v.Key] = obstacle(report.CauseReadFailed, fmt.Sprintf("kept: it may be in use, and a list failed: %v", err))
 		}
 	}
 }
 
 // notInUse is the part of rule 5 that keeps what something that stays needs.
 func notInUse(in *input, _ []Verdict) check {
-	return func(v Verdict) Hold { return in.usage.kept[v.Key] }
+	return func(v Verdict) Obstacle { return in.usage.kept[v.Key] }
 }
 
 func forPods(v Verdict) bool {

@@ -10,8 +10,8 @@ import (
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// Hold is why one rule keeps an object. The zero Hold keeps nothing.
-type Hold struct {
+// Obstacle is why one rule keeps an object. The zero Obstacle keeps nothing.
+type Obstacle struct {
 	Rule   int
 	Cause  report.Cause
 	Reason string
@@ -30,20 +30,22 @@ type Hold struct {
 	forSwap bool
 }
 
-func hold(cause report.Cause, reason string) Hold { return Hold{Cause: cause, Reason: reason} }
-
-func liftable(kind report.HoldKind, cause report.Cause, reason string) Hold {
-	return Hold{Cause: cause, Reason: reason, kind: kind}
+func obstacle(cause report.Cause, reason string) Obstacle {
+	return Obstacle{Cause: cause, Reason: reason}
 }
 
-// Holds reports whether it keeps the object.
-func (h Hold) Holds() bool { return h.Cause != "" }
+func liftable(kind report.HoldKind, cause report.Cause, reason string) Obstacle {
+	return Obstacle{Cause: cause, Reason: reason, kind: kind}
+}
+
+// Keeps reports whether it keeps the object.
+func (h Obstacle) Keeps() bool { return h.Cause != "" }
 
 // Verdict is what the rules say of one stale object.
 type Verdict struct {
 	*Stale
-	// Holds are in the order in which they were found.
-	Holds []Hold
+	// Obstacles are in the order in which they were found.
+	Obstacles []Obstacle
 	// Candidate is true when the object passes rules 1 to 5.
 	Candidate bool
 
@@ -56,24 +58,24 @@ type Verdict struct {
 	users []object.Key
 }
 
-func (v Verdict) with(rule int, h Hold) Verdict {
-	if h.Holds() && !slices.Contains(v.record.Lifted, h.kind) {
+func (v Verdict) with(rule int, h Obstacle) Verdict {
+	if h.Keeps() && !slices.Contains(v.record.Lifted, h.kind) {
 		h.Rule = rule
-		v.Holds = append(slices.Clip(v.Holds), h)
+		v.Obstacles = append(slices.Clip(v.Obstacles), h)
 	}
 	return v
 }
 
-func (v Verdict) free() bool { return len(v.Holds) == 0 && !v.Deleting }
+func (v Verdict) free() bool { return len(v.Obstacles) == 0 && !v.Deleting }
 
-// First returns the hold that is reported, or the zero Hold. In the first grace, the wait for
+// First returns the hold that is reported, or the zero Obstacle. In the first grace, the wait for
 // a successor to start is part of the grace.
-func (v Verdict) First() Hold {
-	if len(v.Holds) == 0 {
-		return Hold{}
+func (v Verdict) First() Obstacle {
+	if len(v.Obstacles) == 0 {
+		return Obstacle{}
 	}
-	first := v.Holds[0]
-	if !v.firstGraceEnd.IsZero() && !slices.ContainsFunc(v.Holds, func(h Hold) bool { return !h.starting }) {
+	first := v.Obstacles[0]
+	if !v.firstGraceEnd.IsZero() && !slices.ContainsFunc(v.Obstacles, func(h Obstacle) bool { return !h.starting }) {
 		first.Rule, first.Cause, first.Reason = report.RuleGrace, report.CauseGracePeriod, "the grace period has not started: "+first.Reason
 	}
 	return first
@@ -86,18 +88,18 @@ func (v Verdict) Undecided() bool {
 }
 
 // Lasting returns a hold that neither time nor a healthy successor ends.
-func (v Verdict) Lasting() (Hold, bool) {
-	for _, h := range v.Holds {
+func (v Verdict) Lasting() (Obstacle, bool) {
+	for _, h := range v.Obstacles {
 		if !v.Candidate || h.Rule == report.RuleMassDeletion {
 			return h, true
 		}
 	}
-	return Hold{}, false
+	return Obstacle{}, false
 }
 
 // Blocked is true for a hold that is neither the user's wish nor a matter of time.
 func (v Verdict) Blocked() bool {
-	return !v.Deleting && slices.ContainsFunc(v.Holds, func(h Hold) bool { return h.Rule == report.RuleComplete || h.Rule > report.RuleGrace })
+	return !v.Deleting && slices.ContainsFunc(v.Obstacles, func(h Obstacle) bool { return h.Rule == report.RuleComplete || h.Rule > report.RuleGrace })
 }
 
 // Overdue is true for an object that is Blocked, and past its first grace.
@@ -106,7 +108,7 @@ func (v Verdict) Overdue() bool { return v.Blocked() && v.firstGraceEnd.IsZero()
 // Liftable returns the kinds of hold that approve can lift on the object itself.
 func (v Verdict) Liftable() []report.HoldKind {
 	var kinds []report.HoldKind
-	for _, h := range v.Holds {
+	for _, h := range v.Obstacles {
 		if h.kind != "" && !v.Deleting {
 			kinds = append(kinds, h.kind)
 		}

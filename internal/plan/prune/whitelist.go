@@ -26,11 +26,11 @@ var UpstreamKinds = append([]object.Kind{
 }, DefaultKinds...)
 
 // whitelisted is rule 3.
-func whitelisted(w *model.World, s *Stale) Hold {
+func whitelisted(w *model.World, s *Stale) Obstacle {
 	// No approval would prune the Namespace that an Addon document made, so rule 5 is the one to name.
 	madeForAddon := s.Kind == object.Namespace && s.Mode() == object.EnsureExists
 	if w.Whitelists(s.Object.Addon(), s.Kind) || s.lifted(report.HoldLeftBehind) || madeForAddon {
-		return Hold{}
+		return Obstacle{}
 	}
 	return liftable(report.HoldLeftBehind, report.CauseLeftBehind, fmt.Sprintf("left behind: %s is not on --prune-whitelist", s.Kind.Kind))
 }

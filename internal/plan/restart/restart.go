@@ -27,7 +27,7 @@ func rolls(it *model.Item) bool {
 }
 
 // wanted returns the mark that a workload should have.
-func wanted(a model.Addon, it *model.Item, due map[string]ledger.Restart) string {
+func wanted(a model.AddonItems, it *model.Item, due map[string]ledger.Restart) string {
 	if restart, found := due[it.ID()]; found && a.Restarts {
 		return restart.Mark
 	}
@@ -107,7 +107,7 @@ func changedNow(w *model.World, items model.Items, order rollout.Order) map[obje
 }
 
 // Apply adds the marks to the workloads' changes, as soon as their configuration is applied or about to be.
-func Apply(w *model.World, items model.Items, due map[string]ledger.Restart, order rollout.Order, runs hooks.Runs, history backoff.History) model.Items {
+func Apply(w *model.World, items model.Items, due map[string]ledger.Restart, order rollout.Order, runs hooks.Runs, failures backoff.Failures) model.Items {
 	replaced := map[int]*model.Item{}
 	var configs map[object.Key]*model.Item
 	for _, a := range items.Addons {
@@ -129,7 +129,7 @@ func Apply(w *model.World, items model.Items, due map[string]ledger.Restart, ord
 			for _, key := range it.Workload.Uses {
 				if config := configs[key]; config != nil {
 					first = append(first, key)
-					ready = ready && config.NewVersion && order.Turns[config.From.Addon].Open() && history.LastFailure(config.Change) == nil
+					ready = ready && config.NewVersion && order.Turns[config.From.Addon].Open() && failures.LastFailure(config.Change) == nil
 				}
 			}
 			reason := "restarted, since " + due[it.ID()].For + " changed"

@@ -20,7 +20,7 @@ type finding struct {
 	progress ledger.Progress
 }
 
-func (d *decider) examine(a model.Addon, h ledger.History) (f finding) {
+func (d *decider) examine(a model.AddonItems, h ledger.History) (f finding) {
 	for _, it := range a.Items {
 		switch s := d.Statuses.Of(it); {
 		case s.Skipped != "":

@@ -21,7 +21,7 @@ const maxLeftovers = 5000
 
 // change is an addon whose new version is let through in this plan.
 type change struct {
-	model.Addon
+	model.AddonItems
 	// last is its history so far, if known is true. It may be that of a former name.
 	last  ledger.History
 	known bool
@@ -35,9 +35,9 @@ type change struct {
 	leftovers sets.Set[string]
 }
 
-func (d *decider) findChange(a model.Addon) (c change, found bool) {
+func (d *decider) findChange(a model.AddonItems) (c change, found bool) {
 	w := d.w
-	c = change{Addon: a, record: w.Ledger.Addons[a.Name]}
+	c = change{AddonItems: a, record: w.Ledger.Addons[a.Name]}
 	c.last, c.known = d.Histories[a.Name]
 	// An object without our labels is found only when our first try to create it fails.
 	c.takeover = !c.known && slices.ContainsFunc(a.Items, func(it *model.Item) bool { return it.NewVersion && it.Live != nil && it.Live.Set() == "" })
@@ -61,7 +61,7 @@ func (d *decider) findChange(a model.Addon) (c change, found bool) {
 }
 
 // record enters the version that a change replaces, and puts the new one on trial.
-func (d *decider) record(a model.Addon) {
+func (d *decider) record(a model.AddonItems) {
 	c, changes := d.findChange(a)
 	if !changes || !c.known && len(d.Histories) >= MaxHistories {
 		return

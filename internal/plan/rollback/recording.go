@@ -36,7 +36,7 @@ type Recording struct {
 type Addition struct {
 	Number int
 	// Version is nil if the history has it already, as it has after a crash.
-	Version *history.Version
+	Version *history.Entry
 	// Surplus holds the numbers of the versions to delete afterwards.
 	Surplus []int
 }

@@ -33,26 +33,26 @@ func (d *decider) begin(c change, works bool) *ledger.Trial {
 	switch last := c.last.Trial; {
 	case c.Restored != nil:
 		return &ledger.Trial{Fallback: c.Restored.Number}
-	case !d.w.RollsBack(c.Addon.Addon) && (c.Whole() || last == nil):
+	case !d.w.RollsBack(c.Addon) && (c.Whole() || last == nil):
 		return nil
 	case last != nil && (last.Unapplied == 0 && c.last.Restored == 0):
 		// The version that is there has not been proven either.
 		return &ledger.Trial{Fallback: last.Fallback}
 	case last != nil:
-		return &ledger.Trial{Fallback: last.Fallback, Unapplied: unapplied(c.Addon)}
+		return &ledger.Trial{Fallback: last.Fallback, Unapplied: unapplied(c.AddonItems)}
 	case works:
-		return &ledger.Trial{Unapplied: unapplied(c.Addon)}
+		return &ledger.Trial{Unapplied: unapplied(c.AddonItems)}
 	}
 	return nil
 }
 
 // unapplied counts the changes that a rollback could undo, and that have not been made.
-func unapplied(a model.Addon) int {
+func unapplied(a model.AddonItems) int {
 	return len(slices.DeleteFunc(slices.Clone(a.Items), func(it *model.Item) bool { return !it.NewVersion || !Restorable(it.Object) }))
 }
 
 // follow returns the trial as it stands now, or nil once it is over.
-func (d *decider) follow(a model.Addon, h ledger.History) *ledger.Trial {
+func (d *decider) follow(a model.AddonItems, h ledger.History) *ledger.Trial {
 	w, restored := d.w, a.Restored != nil
 	if !restored && a.Whole() && !w.RollsBack(a.Addon) {
 		return nil
@@ -104,11 +104,11 @@ func (d *decider) follow(a model.Addon, h ledger.History) *ledger.Trial {
 	return &t
 }
 
-func (d *decider) await(a model.Addon, deadline Deadline, lookAgain time.Time) {
+func (d *decider) await(a model.AddonItems, deadline Deadline, lookAgain time.Time) {
 	d.Deadlines[a.Name], d.RequeueAt = deadline, model.Earliest(d.RequeueAt, deadline.At, lookAgain)
 }
 
-func (d *decider) fail(a model.Addon, h ledger.History, seen finding) {
+func (d *decider) fail(a model.AddonItems, h ledger.History, seen finding) {
 	if d.Failed == nil {
 		d.Failed = map[string]ledger.Rollback{}
 	}

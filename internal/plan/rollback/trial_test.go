@@ -28,7 +28,7 @@ func verdict(sights []sight) (string, int) {
 	entry := &manifest.Entry{Manifest: &manifest.Manifest{Object: &object.Object{Key: object.Key{Kind: object.DaemonSet, Name: "agent"}}}}
 	addon := &manifest.Addon{Name: "agent"}
 	h := ledger.History{Trial: &ledger.Trial{Fallback: 1}}
-	w := &model.World{Settings: model.Settings{Rollback: true, HealthTimeout: 100 * time.Second, Grace: time.Minute}}
+	w := &model.World{Options: model.Options{Rollback: true, HealthTimeout: 100 * time.Second, Grace: time.Minute}}
 	for second := sights[0].at; ; second++ {
 		if len(sights) > 1 && second >= sights[1].at {
 			if sights[0].unseen {
@@ -44,7 +44,7 @@ func verdict(sights []sight) (string, int) {
 		it := &model.Item{Entry: entry, Current: true, PausedObject: s.paused, Live: &object.Object{Key: entry.Key, Health: health, Workload: &object.Workload{}}}
 		w.Now = at(second)
 		d := &decider{w: w, Input: Input{Statuses: model.Statuses{{Item: it, Health: health}}}, Result: Result{Deadlines: map[string]Deadline{}}}
-		switch h.Trial = d.follow(model.Addon{Addon: addon, Items: []*model.Item{it}}, h); {
+		switch h.Trial = d.follow(model.AddonItems{Addon: addon, Items: []*model.Item{it}}, h); {
 		case len(d.Failed) > 0:
 			return "rolled back", second
 		case h.Trial == nil:

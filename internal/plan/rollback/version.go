@@ -117,7 +117,7 @@ func (d *decider) staleObjects() *staleIndex {
 }
 
 // origins returns the addons whose files have gone into this one, and the stale objects of them all.
-func (d *decider) origins(a model.Addon) (former []string, stale []*prune.Verdict) {
+func (d *decider) origins(a model.AddonItems) (former []string, stale []*prune.Verdict) {
 	index, names := d.staleObjects(), map[string]bool{}
 	stale = slices.Clone(index.of[a.Name])
 	hasNoFiles := func(addon string) bool { return addon != "" && d.w.Desired.AddonByName[addon] == nil }
@@ -142,7 +142,7 @@ func (d *decider) origins(a model.Addon) (former []string, stale []*prune.Verdic
 
 // present returns the version that is there, and how many of its objects the change drops.
 // leftovers is nil for an addon that is not known to have changed before.
-func (d *decider) present(a model.Addon, stale []*prune.Verdict, leftovers sets.Set[string]) (v Version, dropped int) {
+func (d *decider) present(a model.AddonItems, stale []*prune.Verdict, leftovers sets.Set[string]) (v Version, dropped int) {
 	belongs := func(o *object.Object) bool {
 		return mayBelong(o) && (len(leftovers) == 0 || !leftovers.Has(ledger.ShortUID(o)))
 	}

@@ -57,7 +57,7 @@ type progress struct {
 func Decide(w *model.World, items model.Items, itemHealths model.Healths, runs hooks.Runs, predecessors map[string][]*object.Object) Order {
 	healths := progress{itemHealths, runs}
 	order := Order{Turns: make(map[string]Turn, len(items.Addons))}
-	byName := make(map[string]model.Addon, len(items.Addons))
+	byName := make(map[string]model.AddonItems, len(items.Addons))
 	// stoppedAt is the addon that a serial rollout has changed, and that has not been healthy since.
 	stoppedAt := ""
 	for _, a := range items.Addons {
@@ -111,12 +111,12 @@ func Decide(w *model.World, items model.Items, itemHealths model.Healths, runs h
 	return order
 }
 
-func unproven(w *model.World, a model.Addon, healths progress) bool {
+func unproven(w *model.World, a model.AddonItems, healths progress) bool {
 	recorded := a.Restored != nil || w.Ledger.Addons[a.Name].Unproven || w.Ledger.Addons[w.FormerNames[a.Name]].Unproven
 	return w.Serial && recorded && !w.Released(a.Name) && (len(a.Items) == 0 || !works(a, healths))
 }
 
-func waitsForDependency(w *model.World, a model.Addon, byName map[string]model.Addon, healths progress) string {
+func waitsForDependency(w *model.World, a model.AddonItems, byName map[string]model.AddonItems, healths progress) string {
 	for _, name := range a.After {
 		switch {
 		case w.Released(name):
@@ -142,7 +142,7 @@ func waitsForSerial(w *model.World, stoppedAt string) string {
 }
 
 // works ignores skipped manifests, unless the addon has no others.
-func works(a model.Addon, healths progress) bool {
+func works(a model.AddonItems, healths progress) bool {
 	applied := 0
 	for _, it := range a.Items {
 		if it.Skipped != "" {
@@ -158,7 +158,7 @@ func works(a model.Addon, healths progress) bool {
 
 // wasHealthy is false for a first install, and for an addon that is unhealthy before we change it.
 // Neither may stop a rollout: it may be waiting for an addon that comes later.
-func wasHealthy(a model.Addon, healths progress, predecessors []*object.Object) bool {
+func wasHealthy(a model.AddonItems, healths progress, predecessors []*object.Object) bool {
 	existed := len(predecessors) > 0
 	for _, it := range a.Items {
 		if it.Live == nil || it.Skipped != "" {

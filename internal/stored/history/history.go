@@ -47,8 +47,8 @@ type Header struct {
 	Parts int `json:"parts"`
 }
 
-// Version is one that is stored.
-type Version struct {
+// Entry is one stored version.
+type Entry struct {
 	Header
 	// Err says why it cannot be read. It has its Number even so.
 	Err    error
@@ -93,12 +93,12 @@ func (c Content) SameObjects(other Content) bool {
 }
 
 // New packs a version.
-func New(header Header, content Content) (Version, error) {
+func New(header Header, content Content) (Entry, error) {
 	data := tree.Encode(content)
 	if len(data) > packed.MaxBytes {
-		return Version{}, fmt.Errorf("its manifests have more than %d MiB", packed.MaxBytes>>20)
+		return Entry{}, fmt.Errorf("its manifests have more than %d MiB", packed.MaxBytes>>20)
 	}
-	v := Version{Header: header, packed: packed.Pack(data)}
+	v := Entry{Header: header, packed: packed.Pack(data)}
 	v.Format, v.Parts = Format, (len(v.packed)+partBytes-1)/partBytes
 	return v, nil
 }
@@ -106,7 +106,7 @@ func New(header Header, content Content) (Version, error) {
 var errDamaged = errors.New("its content is damaged")
 
 // Content never quotes what it cannot read.
-func (v Version) Content() (content Content, _ error) {
+func (v Entry) Content() (content Content, _ error) {
 	if v.Err != nil {
 		return content, v.Err
 	}
@@ -120,7 +120,7 @@ func (v Version) Content() (content Content, _ error) {
 // History is an addon's stored versions.
 type History struct {
 	// Versions are in the order of their numbers.
-	Versions []Version
+	Versions []Entry
 	// Secrets holds them by number, also those of a version that was never stored whole.
 	Secrets map[int][]*object.Object
 }
@@ -135,10 +135,10 @@ func (h History) Content(number int) (Content, error) {
 	return Content{}, errors.New("it is not in the history")
 }
 
-// Newest is the zero Version for an empty history.
-func (h History) Newest() Version {
+// Newest is the zero Entry for an empty history.
+func (h History) Newest() Entry {
 	if len(h.Versions) == 0 {
-		return Version{}
+		return Entry{}
 	}
 	return h.Versions[len(h.Versions)-1]
 }

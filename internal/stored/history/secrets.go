@@ -31,7 +31,7 @@ func partKey(part int) string { return "objects.json.gz." + strconv.Itoa(part) }
 
 // Secrets returns the objects that hold a version, in the order in which to create them. The last
 // has the header, so a version exists only once it is whole.
-func (v Version) Secrets(prefix, set, id string) []tree.Map {
+func (v Entry) Secrets(prefix, set, id string) []tree.Map {
 	var secrets []tree.Map
 	for chunk := range slices.Chunk(v.packed, partBytes) {
 		part := len(secrets) + 1
@@ -65,7 +65,7 @@ func From(secrets []*object.Object) History {
 	return h
 }
 
-func versionIn(secrets []*object.Object) (v Version, exists bool) {
+func versionIn(secrets []*object.Object) (v Entry, exists bool) {
 	data := map[string][]byte{}
 	for _, secret := range secrets {
 		var decoded struct{ Data map[string][]byte }

@@ -16,15 +16,15 @@ import (
 
 // The identity of an Addon document.
 const (
-	SettingsVersion = object.Prefix + "v1"
-	SettingsKind    = "Addon"
+	AddonAPIVersion = object.Prefix + "v1"
+	AddonKind       = "Addon"
 )
 
 // maxReleaseName is Helm's limit.
 const maxReleaseName = 53
 
-// Settings are what an Addon document says, with its defaults filled in.
-type Settings struct {
+// AddonDocument are what an Addon document says, with its defaults filled in.
+type AddonDocument struct {
 	From Origin
 	// Chart has no name unless the addon has one.
 	Chart       Path
@@ -48,28 +48,28 @@ type Path struct {
 	At   Origin
 }
 
-// declaresSettings finds an Addon document even in a text that cannot be parsed.
-var declaresSettings = regexp.MustCompile(`apiVersion["']?\s*:[\s\x{a0}]*["']?` + object.Prefix)
+// declaresAddon finds an Addon document even in a text that cannot be parsed.
+var declaresAddon = regexp.MustCompile(`apiVersion["']?\s*:[\s\x{a0}]*["']?` + object.Prefix)
 
-func isSettings(value tree.Value) bool {
+func isAddonDocument(value tree.Value) bool {
 	return strings.HasPrefix(tree.String(value, "apiVersion"), object.Prefix)
 }
 
-// settingsReader keeps the first error, so that the fields can be read one after another.
-type settingsReader struct {
+// addonReader keeps the first error, so that the fields can be read one after another.
+type addonReader struct {
 	document
 	fields tree.Map
 	err    *LineError
 }
 
-var settingsFields = []string{"after", "chart", "enabled", "mode", "namespace", "prune", "release", "restartOnConfigChange", "rollback", "values", "valuesFiles"}
+var addonFields = []string{"after", "chart", "enabled", "mode", "namespace", "prune", "release", "restartOnConfigChange", "rollback", "values", "valuesFiles"}
 
-// readSettings returns what it could read even with an error, since the files that are named are no manifests.
-func readSettings(d document, fields tree.Map, variables *Variables) (*Settings, *LineError) {
+// readAddonDocument returns what it could read even with an error, since the files that are named are no manifests.
+func readAddonDocument(d document, fields tree.Map, variables *Variables) (*AddonDocument, *LineError) {
 	undefined := d.substitute(fields, variables, "namespace", "release")
-	r := &settingsReader{document: d, fields: fields}
+	r := &addonReader{document: d, fields: fields}
 	r.checkFields()
-	s := &Settings{
+	s := &AddonDocument{
 		From: r.origin(), Chart: Path{r.text("chart"), r.origin("chart")}, Release: r.text("release"), Namespace: r.text("namespace"),
 		Mode: object.Mode(r.text("mode")), After: r.list("after"), Prune: r.list("prune"),
 		Values: typed[tree.Map](r, "a map", "values"), Disabled: fields["enabled"] == false,
@@ -94,23 +94,23 @@ func readSettings(d document, fields tree.Map, variables *Variables) (*Settings,
 	return s, undefined
 }
 
-func (r *settingsReader) origin(path ...string) Origin {
+func (r *addonReader) origin(path ...string) Origin {
 	return Origin{r.from.Addon, r.from.File, r.line(path)}
 }
 
-func (r *settingsReader) fail(message string, path ...string) {
+func (r *addonReader) fail(message string, path ...string) {
 	if r.err == nil {
 		r.err = &LineError{Line: r.line(path), Message: message}
 	}
 }
 
-func (r *settingsReader) checkFields() {
-	if tree.String(r.fields, "apiVersion") != SettingsVersion || tree.String(r.fields, "kind") != SettingsKind {
-		r.fail(fmt.Sprintf("an Addon document has apiVersion: %s and kind: %s", SettingsVersion, SettingsKind))
+func (r *addonReader) checkFields() {
+	if tree.String(r.fields, "apiVersion") != AddonAPIVersion || tree.String(r.fields, "kind") != AddonKind {
+		r.fail(fmt.Sprintf("an Addon document has apiVersion: %s and kind: %s", AddonAPIVersion, AddonKind))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.fields)) {
-		if !slices.Contains(settingsFields, name) && name != "apiVersion" && name != "kind" && name != "metadata" {
-			r.fail(fmt.Sprintf("unknown field %q; an Addon document has %s", name, strings.Join(settingsFields, ", ")), name)
+		if !slices.Contains(addonFields, name) && name != "apiVersion" && name != "kind" && name != "metadata" {
+			r.fail(fmt.Sprintf("unknown field %q; an Addon document has %s", name, strings.Join(addonFields, ", ")), name)
 		}
 	}
 	// kustomize demands a name, and adds more metadata of its own.
@@ -122,7 +122,7 @@ func (r *settingsReader) checkFields() {
 }
 
 // typed returns the zero value for a field that is absent or null.
-func typed[T string | bool | tree.Map | tree.List](r *settingsReader, expected string, path ...string) T {
+func typed[T string | bool | tree.Map | tree.List](r *addonReader, expected string, path ...string) T {
 	value := tree.Get(r.fields, path...)
 	result, fits := value.(T)
 	if !fits && value != nil {
@@ -131,7 +131,7 @@ func typed[T string | bool | tree.Map | tree.List](r *settingsReader, expected s
 	return result
 }
 
-func (r *settingsReader) text(path ...string) string {
+func (r *addonReader) text(path ...string) string {
 	text := typed[string](r, "text", path...)
 	// An empty chart would silently remove all of its objects.
 	if _, given := r.fields[path[0]]; given && text == "" {
@@ -141,7 +141,7 @@ func (r *settingsReader) text(path ...string) string {
 }
 
 // list also takes one text with commas, as the annotations and flags do.
-func (r *settingsReader) list(field string) (items []string) {
+func (r *addonReader) list(field string) (items []string) {
 	if text, isText := r.fields[field].(string); isText {
 		return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 	}
@@ -151,7 +151,7 @@ func (r *settingsReader) list(field string) (items []string) {
 	return items
 }
 
-func (r *settingsReader) fillDefaults(s *Settings) {
+func (r *addonReader) fillDefaults(s *AddonDocument) {
 	if s.Mode == object.NoMode {
 		s.Mode = object.Reconcile
 	}
@@ -163,7 +163,7 @@ func (r *settingsReader) fillDefaults(s *Settings) {
 	}
 }
 
-func (r *settingsReader) checkValues(s *Settings) {
+func (r *addonReader) checkValues(s *AddonDocument) {
 	if s.Mode != object.Reconcile && s.Mode != object.EnsureExists {
 		r.fail("mode must be Reconcile or EnsureExists", "mode")
 	}

@@ -29,8 +29,8 @@ func Retries() wait.DelayFunc {
 	return wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: math.MaxInt, Cap: 40 * time.Second}.DelayFunc()
 }
 
-// History is what the writes of this process have shown. Planning only reads it. A nil History is empty.
-type History map[object.Key]*record
+// Failures is what the writes of this process have shown. Planning only reads it. A nil Failures is empty.
+type Failures map[object.Key]*record
 
 // record is about one version of one manifest.
 type record struct {
@@ -84,42 +84,44 @@ func uidOf(action *model.Action) string {
 	return action.Live.UID
 }
 
-func (h History) find(key object.Key, digest string) record {
-	if r := h[key]; r != nil && r.digest == digest {
+func (f Failures) find(key object.Key, digest string) record {
+	if r := f[key]; r != nil && r.digest == digest {
 		return *r
 	}
 	return record{}
 }
 
 // LastFailure returns the failure of an action, or nil. It ends when the manifest or the live object is replaced.
-func (h History) LastFailure(action *model.Action) *Failure {
-	if r := h.find(action.Key, digestOf(action)); r.uid == uidOf(action) {
+func (f Failures) LastFailure(action *model.Action) *Failure {
+	if r := f.find(action.Key, digestOf(action)); r.uid == uidOf(action) {
 		return r.failure
 	}
 	return nil
 }
 
 // Failed reports whether the last write of this manifest failed.
-func (h History) Failed(entry *manifest.Entry) bool {
-	return h.find(entry.Key, entry.Digest).failure != nil
+func (f Failures) Failed(entry *manifest.Entry) bool {
+	return f.find(entry.Key, entry.Digest).failure != nil
 }
 
 // LastReply returns what the server made of this manifest.
-func (h History) LastReply(entry *manifest.Entry) Reply { return h.find(entry.Key, entry.Digest).reply }
+func (f Failures) LastReply(entry *manifest.Entry) Reply {
+	return f.find(entry.Key, entry.Digest).reply
+}
 
-func (h History) use(action *model.Action, now time.Time) *record {
-	r := h[action.Key]
+func (f Failures) use(action *model.Action, now time.Time) *record {
+	r := f[action.Key]
 	if r == nil || r.digest != digestOf(action) {
 		r = &record{digest: digestOf(action)}
-		h[action.Key] = r
+		f[action.Key] = r
 	}
 	r.lastUsed = now
 	return r
 }
 
 // Record enters the outcome of a write.
-func (h History) Record(result model.Result, now time.Time) {
-	r := h.use(result.Action, now)
+func (f Failures) Record(result model.Result, now time.Time) {
+	r := f.use(result.Action, now)
 	if result.Err != nil {
 		if r.retries == nil {
 			r.retries = Retries()
@@ -134,7 +136,7 @@ func (h History) Record(result model.Result, now time.Time) {
 	}
 	r.failure, r.retries = nil, nil
 	if result.Wrote && result.Key.Kind == object.Namespace && !result.Deletes() {
-		h.RetryNow()
+		f.RetryNow()
 	}
 	if result.Applied == nil {
 		return
@@ -147,8 +149,8 @@ func (h History) Record(result model.Result, now time.Time) {
 }
 
 // RetryNow ends the wait of every failed write. A changed directory or a new Namespace may be what it lacked.
-func (h History) RetryNow() {
-	for _, r := range h {
+func (f Failures) RetryNow() {
+	for _, r := range f {
 		if r.retries != nil {
 			r.failure.RetryAt = time.Time{}
 		}
@@ -156,6 +158,6 @@ func (h History) RetryNow() {
 }
 
 // Expire forgets the objects that have not been written for a long time.
-func (h History) Expire(now time.Time) {
-	maps.DeleteFunc(h, func(_ object.Key, r *record) bool { return now.Sub(r.lastUsed) > forgetAfter })
+func (f Failures) Expire(now time.Time) {
+	maps.DeleteFunc(f, func(_ object.Key, r *record) bool { return now.Sub(r.lastUsed) > forgetAfter })
 }
