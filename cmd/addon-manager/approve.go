@@ -9,6 +9,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/admin"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/hold"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -28,7 +29,10 @@ With no --hold, it lifts order, grace, successor and mass, and coverage for a st
   addon-manager approve webhook --hold=certificate
 
   # End a rollback, and try the files' version again
-  addon-manager approve dns --hold=rollback`,
+  addon-manager approve dns --hold=rollback
+
+  # Let a leader apply its files, though the set has moved on from them
+  addon-manager approve --hold=outdated`,
 	}
 	var known []string
 	for _, kind := range report.HoldKinds() {
@@ -38,7 +42,7 @@ With no --hold, it lifts order, grace, successor and mass, and coverage for a st
 	objects := command.Flags().StringSlice("object", nil, "Only for this object: Kind/namespace/name, or Kind/name")
 	offer(command, "hold", known...)
 
-	var approval admin.Approval
+	var approval hold.Approval
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
 		// An unset shell variable must not come to mean everything.
 		for flag, values := range map[string][]string{"hold": *holds, "object": *objects} {
@@ -46,11 +50,11 @@ With no --hold, it lifts order, grace, successor and mass, and coverage for a st
 				return usagef("--%s is empty", flag)
 			}
 		}
-		for _, hold := range *holds {
-			if !slices.Contains(known, hold) {
-				return usagef("--hold must be one of %s, not %q", strings.Join(known, ", "), hold)
+		for _, kind := range *holds {
+			if !slices.Contains(known, kind) {
+				return usagef("--hold must be one of %s, not %q", strings.Join(known, ", "), kind)
 			}
-			approval.Holds = append(approval.Holds, report.HoldKind(hold))
+			approval.Holds = append(approval.Holds, report.HoldKind(kind))
 		}
 		for _, written := range *objects {
 			name, valid := object.ParseName(written)

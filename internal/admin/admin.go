@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/migrate"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
@@ -79,7 +79,7 @@ func (s *Set) useLedger(ctx context.Context, stored store.Stored) error {
 	case stored.ConfigMap == nil:
 		return UnknownSet(ctx, s.client, s.home)
 	}
-	s.ledger = stored.Ledger
+	s.ledger = migrate.Ledger(stored.Ledger, nil)
 	return nil
 }
 
@@ -102,17 +102,22 @@ func listOrNone(names []string) string { return cmp.Or(strings.Join(names, ", ")
 
 // Addons lists the addons that the ledger knows.
 func (s *Set) Addons() []string {
-	names := slices.Concat(slices.Collect(maps.Keys(s.ledger.Addons)), slices.Collect(maps.Keys(s.ledger.Pauses)), slices.Collect(maps.Keys(s.ledger.Released)))
+	var names []string
+	for name, record := range s.ledger.Addons {
+		if record.Absence == "" || record.Pause != nil || record.Released != nil {
+			names = append(names, name)
+		}
+	}
 	for _, stale := range s.ledger.Stale {
-		names = append(names, stale.Addon)
+		names = append(names, s.ledger.NameOf(stale.Addon))
 	}
 	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" || name == ledger.WholeSet })
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
 // checkAddon also knows an addon of which only kept objects are left. "" is the whole set.
 func (s *Set) checkAddon(ctx context.Context, addon string) error {
-	if addon == "" || slices.Contains(s.Addons(), addon) {
+	if addon == "" || slices.Contains(s.Addons(), s.ledger.NameOf(addon)) {
 		return nil
 	}
 	if objects, _ := s.objectsOf(ctx, addon); len(objects) > 0 {
@@ -128,7 +133,10 @@ func (s *Set) update(ctx context.Context, edit func(*ledger.Ledger)) error {
 		edit(&scratch)
 		return nil
 	}
-	return s.home.Update(ctx, s.client, edit)
+	return s.home.Update(ctx, s.client, func(l *ledger.Ledger) {
+		*l = migrate.Ledger(*l, nil)
+		edit(l)
+	})
 }
 
 func (s *Set) who(ctx context.Context) string {
@@ -154,7 +162,9 @@ func (s *Set) finish(ctx context.Context, result Result, reason, summary string)
 // objectsOf returns the objects that bear the set's mark for an addon or, with "", for any.
 func (s *Set) objectsOf(ctx context.Context, addon string) ([]*object.Object, error) {
 	objects, err := s.list(ctx, object.ParseKinds(s.ledger.Kinds), object.SetLabel+"="+s.home.Set)
-	return slices.DeleteFunc(objects, func(o *object.Object) bool { return o.Set() != s.home.Set || addon != "" && o.Addon() != addon }), err
+	return slices.DeleteFunc(objects, func(o *object.Object) bool {
+		return o.Set() != s.home.Set || addon != "" && s.ledger.NameOf(o.Addon()) != s.ledger.NameOf(addon)
+	}), err
 }
 
 // list returns everything or an error, in the apply order.

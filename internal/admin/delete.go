@@ -21,6 +21,8 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
@@ -254,7 +256,7 @@ func (u *Uninstall) awaitGone(ctx context.Context, deleted []*object.Object, dea
 }
 
 func (s *Set) deleteState(ctx context.Context) error {
-	if err := cmp.Or(s.deleteMemories(ctx), s.deleteHistory(ctx, "")); err != nil {
+	if err := cmp.Or(s.deleteSecrets(ctx, memory.Label, len(s.memories())), s.deleteSecrets(ctx, applied.Label, 0), s.deleteHistory(ctx, "")); err != nil {
 		return err
 	}
 	everyMaster := func(masters.Presence, time.Time) bool { return true }

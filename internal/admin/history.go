@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
-	"github.com/addonmanager/addon-manager/internal/plan/rollback"
+	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
+	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/secret"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -53,13 +53,14 @@ func (s *Set) History(ctx context.Context, addon string) (HistoryResult, error) 
 		return result, err
 	}
 	byAddon := map[string][]*object.Object{}
-	for name := range s.ledger.Histories {
-		if addon == "" || name == addon {
+	for name, record := range s.ledger.Addons {
+		if record.History != nil && (addon == "" || name == s.ledger.NameOf(addon)) {
 			byAddon[name] = nil
 		}
 	}
 	for _, o := range objects {
-		byAddon[o.Addon()] = append(byAddon[o.Addon()], o)
+		name := s.ledger.NameOf(o.Addon())
+		byAddon[name] = append(byAddon[name], o)
 	}
 	mask := &secret.Mask{}
 	for _, name := range slices.Sorted(maps.Keys(byAddon)) {
@@ -67,7 +68,7 @@ func (s *Set) History(ctx context.Context, addon string) (HistoryResult, error) 
 		if err != nil {
 			return result, err
 		}
-		result.add(name, timeline, s.ledger.Histories[name])
+		result.add(name, timeline, s.ledger.Record(name))
 	}
 	secret.Hide(mask, &result)
 	return result, nil
@@ -75,20 +76,20 @@ func (s *Set) History(ctx context.Context, addon string) (HistoryResult, error) 
 
 // timeline also makes the secrets of its versions known to the mask.
 func (s *Set) timeline(ctx context.Context, addon string, objects []*object.Object, mask *secret.Mask) (t rollback.Timeline, err error) {
-	h := s.ledger.Histories[addon]
+	record := s.ledger.Record(addon)
 	// The Secrets outlive a ledger that was deleted, or rewritten by the first release.
-	stored, err := s.home.Histories(s.client).LoadHistory(ctx, ledger.HistoryID(s.ledger.Histories, addon))
+	stored, err := s.home.Histories(s.client).LoadHistory(ctx, ledger.HistoryID(s.ledger.Addons, addon))
 	if err != nil {
 		return t, fmt.Errorf("cannot read the history of %s: %w", addon, err)
 	}
-	t = rollback.NewTimeline(stored, rollback.Present(objects, h), h, s.ledger.Addons[addon])
+	t = rollback.NewTimeline(stored, rollback.Present(objects, record.Past()), record)
 	for _, value := range t.Secrets() {
 		mask.Add(value)
 	}
 	return t, nil
 }
 
-func (r *HistoryResult) add(addon string, t rollback.Timeline, h ledger.History) {
+func (r *HistoryResult) add(addon string, t rollback.Timeline, record ledger.Record) {
 	line := func(v history.Header) {
 		r.Versions = append(r.Versions, HistoryLine{
 			Addon: addon, Number: v.Number, Current: v.Number == t.Current.Number, Time: v.Since, Revision: v.Revision,
@@ -106,10 +107,10 @@ func (r *HistoryResult) add(addon string, t rollback.Timeline, h ledger.History)
 	if t.Current.Number > 0 {
 		line(t.Current)
 	}
-	if h.Error != "" {
-		r.Warnings = append(r.Warnings, report.Problem{Addon: addon, Message: fmt.Sprintf("the last change of %s is not recorded: %s", addon, h.Error)})
+	if cause := record.Past().Error; cause != "" {
+		r.Warnings = append(r.Warnings, report.Problem{Addon: addon, Message: fmt.Sprintf("the last change of %s is not recorded: %s", addon, cause)})
 	}
-	if warning, pending := plan.PendingRollback(addon, h); pending {
+	if warning, pending := explain.PendingRollback(addon, record); pending {
 		r.Warnings = append(r.Warnings, warning)
 	}
 }
@@ -121,12 +122,16 @@ func (s *Set) deleteHistory(ctx context.Context, addon string) error {
 	}
 	id := ""
 	if addon != "" {
-		id = ledger.HistoryID(s.ledger.Histories, addon)
+		id = ledger.HistoryID(s.ledger.Addons, addon)
 	}
 	if err := s.home.Histories(s.client).DeleteHistory(ctx, id); err != nil {
 		return fmt.Errorf("cannot delete the history: %w", err)
 	}
 	return s.update(ctx, func(l *ledger.Ledger) {
-		maps.DeleteFunc(l.Histories, func(name string, _ ledger.History) bool { return addon == "" || name == addon })
+		for name := range l.Addons {
+			if addon == "" || name == addon {
+				l.Edit(name, (*ledger.Record).ForgetHistory)
+			}
+		}
 	})
 }

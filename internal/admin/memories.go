@@ -13,20 +13,21 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/hold"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // renewCertificates makes charts forget the certificates that are due. If an addon is named and none is, it forgets them all.
-func (s *Set) renewCertificates(ctx context.Context, a Approval) (steps []Step, _ error) {
+func (s *Set) renewCertificates(ctx context.Context, a hold.Approval) (steps []Step, _ error) {
 	if !slices.Contains(a.Holds, report.HoldCertificate) {
 		return nil, nil
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.ledger.Memories)) {
-		addon := s.ledger.Memories[id]
-		if !a.covers(addon, object.Key{}) {
+	memories := s.memories()
+	for _, id := range slices.Sorted(maps.Keys(memories)) {
+		addon := memories[id]
+		if !a.Covers(&s.ledger, hold.Hold{Addon: addon}) {
 			continue
 		}
 		var renewed []memory.Certificate
@@ -61,11 +62,22 @@ func (s *Set) renew(ctx context.Context, id string, evenIfNoneIsDue bool) ([]mem
 	return chosen, err
 }
 
-// deleteMemories goes by the label, since a crash or an older release may have kept one out of the ledger.
-func (s *Set) deleteMemories(ctx context.Context) error {
-	secrets, err := s.client.ListMetadata(ctx, kube.Query{Resource: catalog.Secrets, Namespace: s.home.Namespace, Labels: memory.Label + "=" + s.home.Set})
-	// A user who may not see Secrets never made one.
-	if apierrors.IsForbidden(err) && len(s.ledger.Memories) == 0 {
+// memories gives the addon of each by its ID.
+func (s *Set) memories() map[string]string {
+	addons := map[string]string{}
+	for name, record := range s.ledger.Addons {
+		for _, id := range record.Memories {
+			addons[id] = name
+		}
+	}
+	return addons
+}
+
+// deleteSecrets deletes the set's memories or copies by their label, since a crash may have kept one out of the ledger.
+// A user who may not see Secrets never made one, unless some are known.
+func (s *Set) deleteSecrets(ctx context.Context, label string, known int) error {
+	secrets, err := s.client.ListMetadata(ctx, kube.Query{Resource: catalog.Secrets, Namespace: s.home.Namespace, Labels: label + "=" + s.home.Set})
+	if apierrors.IsForbidden(err) && known == 0 {
 		return nil
 	}
 	for _, secret := range secrets {

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
@@ -20,6 +20,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -35,6 +36,7 @@ func (s *Set) Release(ctx context.Context, addon string, to *Set) (Result, error
 	if err := s.checkAddon(ctx, addon); err != nil {
 		return result, err
 	}
+	addon = s.ledger.NameOf(addon)
 	objects, err := s.giveUp(ctx, addon, nil)
 	if err != nil {
 		return result, err
@@ -67,7 +69,7 @@ func (s *Set) ReleaseAll(ctx context.Context) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	if err := s.remark(ctx, objects, diff.Unmark, &result); err != nil {
+	if err := cmp.Or(s.remark(ctx, objects, diff.Unmark, &result), s.deleteSecrets(ctx, applied.Label, 0)); err != nil {
 		return result, err
 	}
 	for _, o := range inherited {
@@ -116,35 +118,41 @@ func (s *Set) giveUp(ctx context.Context, addon string, inherited []*object.Obje
 		if objects, err = s.objectsOf(ctx, addon); err != nil {
 			return nil, err
 		}
-		err = s.update(ctx, func(l *ledger.Ledger) {
-			names := []string{addon}
-			if addon == "" {
-				names = slices.Collect(maps.Keys(l.Addons))
-				for _, o := range objects {
-					names = append(names, o.Addon())
-				}
-			}
-			for name := range sets.New(names...).Delete("") {
-				release := l.Released[name]
-				release.Digest = l.FilesDigest(name)
-				l.Released = with(l.Released, name, release)
-				delete(l.Pauses, name)
-			}
-			for _, o := range slices.Concat(objects, inherited) {
-				name := cmp.Or(o.Addon(), ledger.WholeSet)
-				release := l.Released[name]
-				// Only the default set inherits, and only what has a Reconcile label.
-				if s.home.Set == object.DefaultSet && o.Mode() == object.Reconcile && !slices.Contains(release.UIDs, o.UID) {
-					release.UIDs = append(release.UIDs, o.UID)
-				}
-				l.Released = with(l.Released, name, release)
-			}
-		})
+		err = s.update(ctx, func(l *ledger.Ledger) { s.enterRelease(l, addon, slices.Concat(objects, inherited)) })
 		if err != nil {
 			return nil, err
 		}
 	}
 	return objects, s.deleteHistory(ctx, addon)
+}
+
+// enterRelease is for one addon or, with "", for all.
+func (s *Set) enterRelease(l *ledger.Ledger, addon string, objects []*object.Object) {
+	uids := map[string][]string{addon: nil}
+	for name, record := range l.Addons {
+		if addon == "" && record.Absence == "" {
+			uids[name] = nil
+		}
+	}
+	for _, o := range objects {
+		name := l.NameOf(o.Addon())
+		list := uids[name]
+		// Only the default set inherits, and only what has a Reconcile label.
+		if s.home.Set == object.DefaultSet && o.Mode() == object.Reconcile {
+			list = append(list, o.UID)
+		}
+		uids[name] = list
+	}
+	with := func(last *ledger.Release, more []string) *ledger.Release {
+		return &ledger.Release{UIDs: sets.List(sets.New(more...).Insert(ptr.Deref(last, ledger.Release{}).UIDs...))}
+	}
+	for name, more := range uids {
+		if name != "" {
+			l.Edit(name, func(r *ledger.Record) { r.Released, r.Pause = with(r.Released, more), nil })
+		} else if len(more) > 0 {
+			l.Inherited = with(l.Inherited, more)
+		}
+	}
 }
 
 func handIn(set string) tree.Map {
@@ -155,7 +163,9 @@ func handIn(set string) tree.Map {
 }
 
 func expect(l *ledger.Ledger, addon string, objects []*object.Object) {
-	delete(l.Released, addon)
+	if l.Released(addon) {
+		l.Edit(addon, func(r *ledger.Record) { r.Released = nil })
+	}
 	for _, o := range objects {
 		l.Kinds = append(l.Kinds, o.Kind.String())
 		if o.Namespace != "" {

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
-	"github.com/addonmanager/addon-manager/internal/plan/rollback"
 	"github.com/addonmanager/addon-manager/internal/secret"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -24,6 +23,7 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 	if err := s.mayRollBack(ctx, addon); err != nil {
 		return result, err
 	}
+	addon = s.ledger.NameOf(addon)
 	objects, err := s.objectsOf(ctx, addon)
 	if err != nil {
 		return result, err
@@ -33,7 +33,11 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 	if err != nil {
 		return result, err
 	}
-	standing := s.ledger.Histories[addon].Rollback
+	record := s.ledger.Record(addon)
+	if running, entry, cancels := timeline.Cancel(record); cancels && (to == 0 || to == running) {
+		return s.cancel(ctx, addon, timeline.Stored, running, entry)
+	}
+	standing := record.Rollback
 	if standing != nil {
 		to = cmp.Or(to, standing.To)
 	}
@@ -54,27 +58,48 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 			steps = append(steps, Step{Action: "warning", Message: fmt.Sprintf("the outcome of version %d is: %s", to, v.Outcome)})
 		}
 	}
-	cause := text.Shorten("ordered by "+s.who(ctx), 240)
-	err = s.update(ctx, func(l *ledger.Ledger) {
-		h := l.Histories[addon]
-		h.ID, h.Rollback = ledger.HistoryID(l.Histories, addon), &ledger.Rollback{To: to, From: l.FilesDigest(addon), Cause: cause}
-		l.Histories = with(l.Histories, addon, h)
-	})
-	if err != nil {
+	if err := s.orderRollback(ctx, addon, to, "ordered by "); err != nil {
 		return result, err
 	}
 	result.Steps = slices.Concat(steps, s.rollbackNotes(ctx, addon))
 	return s.finish(ctx, result, "RollbackOrdered", fmt.Sprintf("ordered the rollback of %s to version %d", addon, to))
 }
 
+// cancel ends a change that has not been applied, by a rollback to the version that runs. entry is that version, if the history lacks it.
+func (s *Set) cancel(ctx context.Context, addon string, stored history.History, running int, entry *history.Entry) (Result, error) {
+	result := s.newResult()
+	if entry != nil && !s.DryRun {
+		if err := s.home.Histories(s.client).AddVersion(ctx, ledger.HistoryID(s.ledger.Addons, addon), stored, *entry); err != nil {
+			return result, fmt.Errorf("cannot record the version of %s that runs: %w", addon, err)
+		}
+	}
+	if err := s.orderRollback(ctx, addon, running, "its change was cancelled by "); err != nil {
+		return result, err
+	}
+	result.Steps = append(result.Steps, Step{Action: "note", Addon: addon, Message: fmt.Sprintf("its change has not been applied, so version %d stays; --to names an earlier one", running)})
+	if hook := s.ledger.Record(addon).Hooks; hook.Waiting != "" && hook.Attempt.Started {
+		result.Steps = append(result.Steps, Step{Action: "note", Addon: addon, Object: hook.WaitingFor().Ref(), Message: "this hook is left to finish, and no other starts"})
+	}
+	result.Steps = append(result.Steps, s.rollbackNotes(ctx, addon)...)
+	return s.finish(ctx, result, "RollbackOrdered", "cancelled the change of "+addon)
+}
+
+func (s *Set) orderRollback(ctx context.Context, addon string, to int, causeBy string) error {
+	order := ledger.Rollback{To: to, Cause: text.Shorten(causeBy+s.who(ctx), rollback.MaxCause)}
+	return s.update(ctx, func(l *ledger.Ledger) {
+		id := ledger.HistoryID(l.Addons, addon)
+		l.Edit(addon, func(r *ledger.Record) { r.History, r.Rollback = cmp.Or(r.History, &ledger.History{ID: id}), &order })
+	})
+}
+
 func (s *Set) mayRollBack(ctx context.Context, addon string) error {
 	if err := s.checkAddon(ctx, addon); err != nil {
 		return err
 	}
-	switch _, released := s.ledger.Released[addon]; {
-	case released:
+	switch record := s.ledger.Record(addon); {
+	case record.Released != nil:
 		return fmt.Errorf("%s is released, and has no history", addon)
-	case s.ledger.FilesDigest(addon) == "":
+	case record.Files.IsZero() || record.Absence != "":
 		return fmt.Errorf("%s has no files; put them back to install it again", addon)
 	}
 	return nil
@@ -82,7 +107,7 @@ func (s *Set) mayRollBack(ctx context.Context, addon string) error {
 
 // effects gives a step for each object that changes, with its diff in a dry run.
 func (s *Set) effects(ctx context.Context, target rollback.Target, content history.Content, objects []*object.Object, mask *secret.Mask) (steps []Step, _ error) {
-	version := target.Restoration(content, nil)
+	version := target.Restoration(content, nil, nil)
 	if version.Err != nil {
 		return nil, version.Err
 	}
@@ -107,10 +132,10 @@ func (s *Set) effects(ctx context.Context, target rollback.Target, content histo
 
 func (s *Set) rollbackNotes(ctx context.Context, addon string) (steps []Step) {
 	note := func(message string) { steps = append(steps, Step{Action: "note", Message: message}) }
-	if cause := s.ledger.Histories[addon].Error; cause != "" {
+	if cause := s.ledger.Record(addon).Past().Error; cause != "" {
 		steps = append(steps, Step{Action: "warning", Message: "the version before the current one is not in the history: " + cause})
 	}
-	if _, paused := s.ledger.PauseOf(addon); paused {
+	if s.ledger.Paused(addon) {
 		note(addon + " is paused, so nothing happens until it is resumed")
 	} else if leadership := lease.Survey(ctx, s.client, s.home).Leadership(""); leadership != nil && leadership.Leader != "" {
 		note("the daemon carries it out at once; status shows how it goes")
@@ -118,23 +143,5 @@ func (s *Set) rollbackNotes(ctx context.Context, addon string) (steps []Step) {
 		note("no daemon leads, so the next sync or run carries it out")
 	}
 	note("it lasts until the addon's files change, or until approve --hold=rollback")
-	return steps
-}
-
-// endRollbacks lets the files' version be tried again.
-func (a Approval) endRollbacks(l *ledger.Ledger) (steps []Step) {
-	for _, addon := range slices.Sorted(maps.Keys(l.Histories)) {
-		h := l.Histories[addon]
-		if h.Rollback == nil || !a.covers(addon, object.Key{}) {
-			continue
-		}
-		step := Step{Action: "note", Addon: addon, Message: stillHeld(report.HoldRollback)}
-		if slices.Contains(a.Holds, report.HoldRollback) {
-			h.Rollback = nil
-			l.Histories[addon] = h
-			step.Action, step.Message = "approve", "its rollback ends, and its files are applied again"
-		}
-		steps = append(steps, step)
-	}
 	return steps
 }

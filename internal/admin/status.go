@@ -12,7 +12,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -46,7 +46,7 @@ func (r StatusReader) Read(ctx context.Context) (report.Report, error) {
 	}
 	stored, err := r.home.Load(ctx, r.client)
 	if stored.ConfigMap != nil && stored.Unreadable == nil {
-		status = plan.WithOrders(status, stored.Ledger)
+		status = explain.WithOrders(status, stored.Ledger)
 	}
 	status.Leadership = survey.Leadership(status.Publisher)
 	return status, err

@@ -307,7 +307,7 @@ func TestHooksAndRelease(t *testing.T) {
 	if !slices.Equal(got, want) || len(d.Entries) > 0 || *addon.Release != (manifest.Release{Name: "a", Namespace: "default"}) || !slices.Equal(addon.Prune, []string{"all"}) {
 		t.Errorf("hooks %q of %+v", got, addon)
 	}
-	if other := withChart(template+hook("Pod", "name: c", "pre-upgrade"), nil).load(); other.AddonByName["a"].Digest == addon.Digest {
+	if other := withChart(template+hook("Pod", "name: c", "pre-upgrade"), nil).load(); other.AddonByName["a"].Version == addon.Version {
 		t.Error("a new hook leaves the digest as it is")
 	}
 }

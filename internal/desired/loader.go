@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/desired/render"
@@ -37,6 +38,8 @@ type Config struct {
 	KubeVersion string
 	// Results, if set, lets loaders with no cluster share what their charts generate.
 	Results map[string][]memory.Result
+	// Installations is as for UseInstallations.
+	Installations map[string]manifest.Installation
 }
 
 func (c Config) source() source.Source {
@@ -75,18 +78,22 @@ func NewLoader(config Config) *Loader {
 		config: config, source: config.source().With(writes), writes: writes, ctx: context.Background(), outdated: true,
 		renderer: render.Renderer{VariablesFiles: config.VariablesFiles, Mask: config.Mask},
 		binder:   manifest.Binder{Namespace: config.Namespace, Set: config.Set},
-		target:   render.Target{Set: config.Set, KubeVersion: cmp.Or(config.KubeVersion, fmt.Sprintf("1.%d.0", catalog.NewestMinor)), Results: config.Results},
+		target:   render.Target{Set: config.Set, KubeVersion: cmp.Or(config.KubeVersion, fmt.Sprintf("1.%d.0", catalog.NewestMinor)), Results: config.Results, Installations: config.Installations},
 	}
 }
 
 // Connect makes charts read a cluster until ctx ends. With wake, which must not block, a slow render
 // counts as a file that cannot be read yet, and wake is called when Desired has news.
 func (l *Loader) Connect(ctx context.Context, cluster render.Cluster, wake func()) {
-	l.ctx, l.target.Cluster, l.target.Wake, l.renderer.Wake = ctx, cluster, wake, wake
+	l.ctx, l.target.Cluster = ctx, cluster
+	l.target.Wake, l.renderer.Wake = wake, wake
 }
 
 // Busy reports whether a chart, or a file that is being written, may yet give other objects.
 func (l *Loader) Busy() bool { return l.renderer.Busy() || l.writes.Refused() != "" }
+
+// Digest is Summary without the Fault, which costs more to find.
+func (l *Loader) Digest() manifest.Summary { return l.renderer.Digest() }
 
 // Summary describes the files of the last Read.
 func (l *Loader) Summary() manifest.Summary {
@@ -143,13 +150,22 @@ func (l *Loader) readOnce() {
 func (l *Loader) Desired(served *catalog.Catalog) *manifest.Desired {
 	l.target.Served, l.target.Namespace = served, l.binder.Namespace
 	if l.renderer.RunCharts(l.ctx, l.target) || l.outdated {
-		l.dir, l.outdated = manifest.NewDirectory(l.renderer.Render(), l.dir), false
+		l.dir, l.outdated = manifest.NewDirectory(l.renderer.Render(l.target), l.dir), false
 	}
 	return l.binder.Bind(l.dir, served)
 }
 
 // UseNamespace changes the namespace that is given to manifests that name none.
-func (l *Loader) UseNamespace(namespace string) { l.binder.Namespace = namespace }
+func (l *Loader) UseNamespace(namespace string) {
+	l.outdated = l.outdated || namespace != l.binder.Namespace
+	l.binder.Namespace = namespace
+}
+
+// UseInstallations tells the charts, by addon, what the set knows of their releases.
+func (l *Loader) UseInstallations(known map[string]manifest.Installation) {
+	l.outdated = l.outdated || !maps.Equal(known, l.target.Installations)
+	l.target.Installations = known
+}
 
 // UseKey gives the key under which Secrets enter the addons' digests, or "" for none.
 func (l *Loader) UseKey(key string) { l.binder.Key = key }

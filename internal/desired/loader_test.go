@@ -81,7 +81,7 @@ broken.yaml:2: metadata.name is missing
 			t.Fatalf("%s: got %s", kind, got)
 		}
 		for name, addon := range d.AddonByName {
-			if addon.Digest != onDisk.AddonByName[name].Digest {
+			if addon.Version != onDisk.AddonByName[name].Version {
 				t.Errorf("%s: %s has another digest", kind, name)
 			}
 		}

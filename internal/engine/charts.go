@@ -34,6 +34,9 @@ func (e *engine) connectCharts(ctx context.Context) {
 // the plan must be made again, with another writer's memory or without the chart.
 func (p *pass) saveMemories(ctx context.Context) (bool, error) {
 	allSaved := true
+	if p.standIn != nil {
+		return true, nil
+	}
 	for _, update := range p.files.Unsaved() {
 		if err := p.checkMayWrite(ctx); err != nil {
 			return false, err
@@ -45,19 +48,18 @@ func (p *pass) saveMemories(ctx context.Context) (bool, error) {
 	return allSaved, ctx.Err()
 }
 
-// deleteMemories takes each out of the next ledger once it is gone, so that one that fails is tried again.
 func (p *pass) deleteMemories(ctx context.Context, planned *plan.Plan) error {
-	for _, id := range planned.UnneededMemories {
+	for id, name := range planned.UnneededMemories {
 		if err := p.checkMayWrite(ctx); err != nil {
 			return err
 		}
 		if err := p.charts.DeleteMemory(ctx, id); err != nil {
 			planned.Report.Warnings = append(planned.Report.Warnings, report.Problem{
-				Addon: planned.Ledger.Memories[id], Object: p.charts.MemoryKey(id).Ref(), Message: "cannot be deleted: " + kube.Explain(err).Error(),
+				Addon: name, Object: p.charts.MemoryKey(id).Ref(), Message: "cannot be deleted: " + kube.Explain(err).Error(),
 			})
 			continue
 		}
-		delete(planned.Ledger.Memories, id)
+		planned.MemoryDeleted(id)
 	}
 	return nil
 }

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
-	"github.com/addonmanager/addon-manager/internal/plan/rollback"
 )
 
 // contact tells when the server did not answer, so that a version on trial is not blamed for that
@@ -48,7 +48,7 @@ func (c *contact) heardSince(moment time.Time) bool {
 
 // noteAnswer takes the end of a request that tells whether the server is there. A late answer counts as an outage too.
 func (c *Config) noteAnswer(asked time.Time, err error) {
-	if err != nil || c.Clock.Since(asked) > 2*rollback.Pulse(c.Options.HealthTimeout) {
+	if err != nil || c.Clock.Since(asked) > 2*addon.Pulse(c.Options.HealthTimeout) {
 		c.contact.fail()
 	}
 	if err == nil {
@@ -59,8 +59,8 @@ func (c *Config) noteAnswer(asked time.Time, err error) {
 // checkContact asks now and then while the clock of a trial runs. A watch is as silent when the
 // server hangs as when nothing happens.
 func (p *pass) checkContact(ctx context.Context) error {
-	recently := p.Clock.Now().Add(-rollback.Pulse(p.Options.HealthTimeout) / 2)
-	if !rollback.Counting(p.ledger().Ledger) || p.contact.heardSince(recently) {
+	recently := p.Clock.Now().Add(-addon.Pulse(p.Options.HealthTimeout) / 2)
+	if !addon.Counting(p.ledger().Ledger) || p.contact.heardSince(recently) {
 		return nil
 	}
 	_, err := p.reloadLedger(ctx)

@@ -26,6 +26,7 @@ type Daemon struct {
 
 	journal  output.Journal
 	presence *presence
+	noted    noted
 }
 
 // Run returns nil when ctx ends. Its only error is plan.ErrOtherDirectory.

@@ -41,7 +41,7 @@ func (e *engine) discover(ctx context.Context) error {
 // bind returns the desired objects, and when to repeat the discovery for their sake, or zero.
 func (e *engine) bind(ctx context.Context, namespace string) (*manifest.Desired, time.Time, error) {
 	desired := e.desiredIn(namespace)
-	if rebind, err := e.readKey(ctx, desired); err != nil {
+	if rebind, err := e.readKey(ctx, desired.NeedsKey()); err != nil {
 		return nil, time.Time{}, err
 	} else if rebind {
 		desired = e.desiredIn(namespace)

@@ -17,11 +17,13 @@ import (
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/secret"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
@@ -35,8 +37,10 @@ type Files interface {
 	Desired(served *catalog.Catalog) *manifest.Desired
 	UseNamespace(namespace string)
 	UseKey(key string)
+	UseInstallations(known map[string]manifest.Installation)
 	Connect(ctx context.Context, cluster render.Cluster, wake func())
 	Busy() bool
+	Digest() manifest.Summary
 	Summary() manifest.Summary
 	Unsaved() []memory.Update
 	Saved(update memory.Update, secret *object.Object, err error)
@@ -89,6 +93,10 @@ type Cluster interface {
 	AddVersion(ctx context.Context, id string, before history.History, v history.Entry) error
 	RemoveVersion(ctx context.Context, h history.History, number int) error
 	DeleteHistory(ctx context.Context, id string) error
+	// The versions in force. store.Records documents these.
+	LoadApplied(ctx context.Context) ([]*object.Object, error)
+	SaveApplied(ctx context.Context, stored []applied.Secret, copies []*applied.Copy) ([]applied.Secret, error)
+
 	// DigestKey returns "" if the set has none, unless it may create one.
 	DigestKey(ctx context.Context, create bool) (string, error)
 
@@ -137,10 +145,15 @@ type engine struct {
 	diffs    *diff.Cache
 	// directory is the reading that the last plan was made from.
 	directory *manifest.Directory
+	// standIn is nil unless the last plan was made without the files, since the set has moved on from them.
+	standIn *manifest.Desired
 	// unmarked is the last plan's list of the objects that no label finds, stored or not.
-	unmarked  []string
-	unsaved   *unsavedLedger
+	unmarked []string
+	unsaved  *unsavedLedger
+	// choice is the last plan's. It is zero before the first.
+	choice    addon.Choice
 	versions  versions
+	inForce   inForce
 	key       digestKey
 	discovery discovery
 	published published
@@ -169,7 +182,9 @@ func (e *engine) resync(ctx context.Context) {
 	e.cluster.Resync(ctx)
 	e.charts.Reset()
 	e.files.Invalidate()
-	e.diffs, e.versions.restored, e.key = &diff.Cache{}, nil, digestKey{}
+	e.diffs, e.key = &diff.Cache{}, digestKey{}
+	e.versions.restored, e.standIn = nil, nil
+	e.inForce.loaded = false
 	e.failures.Expire(e.Clock.Now())
 	e.triggers.add("resync")
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -190,6 +191,12 @@ func (c *fakeCluster) AddVersion(_ context.Context, id string, _ history.History
 
 func (c *fakeCluster) RemoveVersion(context.Context, history.History, int) error { return nil }
 func (c *fakeCluster) DeleteHistory(context.Context, string) error               { return nil }
+
+func (c *fakeCluster) LoadApplied(context.Context) ([]*object.Object, error) { return nil, nil }
+
+func (c *fakeCluster) SaveApplied(context.Context, []applied.Secret, []*applied.Copy) ([]applied.Secret, error) {
+	return nil, nil
+}
 
 func (c *fakeCluster) DigestKey(context.Context, bool) (string, error) { return "key", nil }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/secret"
 	"github.com/addonmanager/addon-manager/internal/text"
@@ -103,7 +104,7 @@ func (e *engine) forecastPlan(ctx context.Context) (*plan.Plan, map[object.Key]*
 		}
 		switch {
 		case dryRuns.Refuses(result.Err) && slices.Contains(planned.Later, action) && len(result.Immutable) == 0:
-			refusedLater = append(refusedLater, plan.ProblemAt(manifest.Problem{Origin: action.Entry.From, Message: result.Err.Error()}, action.Key))
+			refusedLater = append(refusedLater, explain.ProblemAt(manifest.Problem{Origin: action.Entry.From, Message: result.Err.Error()}, action.Key))
 		case dryRuns.Refuses(result.Err):
 			e.failures.Record(result, later)
 		case result.Applied != nil && action.Operation == model.Apply:

@@ -12,11 +12,9 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
-	"github.com/addonmanager/addon-manager/internal/plan/rollback"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
-	"github.com/addonmanager/addon-manager/internal/stored/ledger"
-	"github.com/addonmanager/addon-manager/internal/tree"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -39,27 +37,36 @@ type versions struct {
 	delay time.Duration
 }
 
+// restored is a version as it was read, and as it stands to the files.
 type restored struct {
-	*manifest.Restoration
+	content history.Content
+	err     error
 	// retryAt is zero unless it could not be read.
 	retryAt time.Time
+
+	files *manifest.Directory
+	*manifest.Restoration
 }
 
-// restore returns the desired objects with the rollbacks in force, and when to read a version again, or zero.
-func (e *engine) restore(ctx context.Context, files *manifest.Desired, l ledger.Ledger) (_ *manifest.Desired, retryAt time.Time) {
+// restore returns the desired objects with the chosen rollbacks in force, and when to read a version again, or zero.
+func (e *engine) restore(ctx context.Context, files *manifest.Desired) (_ *manifest.Desired, retryAt time.Time) {
 	read, byAddon := map[rollback.Target]restored{}, map[string]*manifest.Restoration{}
-	for _, target := range rollback.Targets(l, files) {
+	for name, target := range e.choice.Rollbacks {
+		if files.AddonByName[name] == nil {
+			continue
+		}
 		r, known := e.versions.restored[target]
-		if !known || r.Err != nil && !e.Clock.Now().Before(r.retryAt) {
+		if !known || r.err != nil && !e.Clock.Now().Before(r.retryAt) {
 			r = e.readVersion(ctx, target)
 		}
-		if r.Err != nil {
-			retryAt = r.retryAt
+		if r.files != files.Directory {
+			r.files, r.Restoration = files.Directory, target.Restoration(r.content, r.err, files)
 		}
-		read[target], byAddon[target.Addon] = r, r.Restoration
+		retryAt = model.Earliest(retryAt, r.retryAt)
+		read[target], byAddon[name] = r, r.Restoration
 	}
 	e.versions.restored = read
-	return rollback.Desired(files, byAddon, e.cluster.Served()), retryAt
+	return rollback.Desired(files, byAddon), retryAt
 }
 
 func (e *engine) readVersion(ctx context.Context, target rollback.Target) restored {
@@ -74,7 +81,10 @@ func (e *engine) readVersion(ctx context.Context, target rollback.Target) restor
 	for _, value := range content.Secrets {
 		e.Mask.Add(value)
 	}
-	return restored{target.Restoration(content, err), e.Clock.Now().Add(wait)}
+	if err != nil {
+		return restored{err: err, retryAt: e.Clock.Now().Add(wait)}
+	}
+	return restored{content: content}
 }
 
 // recorded is the outcome of storing one version.
@@ -84,14 +94,11 @@ type recorded struct {
 	retried bool
 }
 
-// recordVersions stores the versions that the plan replaces, and enters the outcomes in its ledger. It reports
+// recordVersions stores the versions that the plan replaces, and tells it the outcomes. It reports
 // whether it has, so that the report is out of date. Only the loss of the right to write is an error.
 func (p *pass) recordVersions(ctx context.Context, planned *plan.Plan) (edited bool, _ error) {
 	v := &p.versions
-	v.unrecorded = slices.DeleteFunc(v.unrecorded, func(old *rollback.Recording) bool {
-		repeated := slices.ContainsFunc(planned.Recordings, func(r *rollback.Recording) bool { return r.ID == old.ID && r.Digest == old.Digest })
-		return repeated || !old.Concerns(planned.Ledger.Histories)
-	})
+	v.unrecorded = slices.DeleteFunc(v.unrecorded, func(old *rollback.Recording) bool { return !planned.Wants(old) })
 	if len(v.unrecorded) == 0 {
 		v.retryAt, v.delay = time.Time{}, 0
 	}
@@ -106,10 +113,10 @@ func (p *pass) recordVersions(ctx context.Context, planned *plan.Plan) (edited b
 	v.unrecorded = nil
 	for i, outcome := range p.recordAll(ctx, due) {
 		if outcome.err == nil {
-			planned.Ledger.Histories = due[i].Stored(planned.Ledger.Histories, outcome.number)
+			planned.Recorded(due[i], outcome.number)
 			continue
 		}
-		planned.Ledger.Histories = due[i].Failed(planned.Ledger.Histories, p.Mask.Text(outcome.err.Error()), outcome.retried)
+		planned.NotRecorded(due[i], p.Mask.Text(outcome.err.Error()), outcome.retried)
 		if outcome.retried {
 			v.unrecorded = append(v.unrecorded, due[i])
 		}
@@ -149,7 +156,7 @@ func (e *engine) recordAll(ctx context.Context, recordings []*rollback.Recording
 func (e *engine) recordOne(ctx context.Context, r *rollback.Recording) recorded {
 	var content history.Content
 	var reading sync.WaitGroup
-	reading.Go(func() { content = e.contentOf(r) })
+	reading.Go(func() { content = r.Content(e.Mask) })
 	before, err := e.cluster.LoadHistory(ctx, r.ID)
 	reading.Wait()
 	if err != nil {
@@ -171,34 +178,16 @@ func (e *engine) recordOne(ctx context.Context, r *rollback.Recording) recorded 
 	return recorded{number: added.Number}
 }
 
-// contentOf adds the secrets to hide when the version is shown. One that was rotated while no process ran is known only by its place.
-func (e *engine) contentOf(r *rollback.Recording) history.Content {
-	content, manifests := r.Present.Content(), map[string][]byte{}
-	for _, o := range content.Objects {
-		manifests[o.ID] = o.Manifest
-		content.Secrets = append(content.Secrets, e.Mask.Within(o.Manifest)...)
-	}
-	for _, next := range r.Next {
-		if values := e.Mask.Within(next.JSON); len(values) > 0 {
-			before, _ := tree.Decode(manifests[next.ID()])
-			content.Secrets = slices.Concat(content.Secrets, values, e.Mask.Former(before, next.Tree()))
-		}
-	}
-	content.Secrets = slices.Compact(slices.Sorted(slices.Values(content.Secrets)))
-	return content
-}
-
-// deleteHistories takes each out of the next ledger once it is gone, so that one that fails is tried again.
 func (p *pass) deleteHistories(ctx context.Context, planned *plan.Plan) error {
-	for _, addon := range planned.UnneededHistories {
+	for name, id := range planned.UnneededHistories {
 		if err := p.checkMayWrite(ctx); err != nil {
 			return err
 		}
-		if err := p.cluster.DeleteHistory(ctx, planned.Ledger.Histories[addon].ID); err != nil {
-			planned.Report.Warnings = append(planned.Report.Warnings, report.Problem{Addon: addon, Message: fmt.Sprintf("the history of %s cannot be deleted: %v", addon, err)})
+		if err := p.cluster.DeleteHistory(ctx, id); err != nil {
+			planned.Report.Warnings = append(planned.Report.Warnings, report.Problem{Addon: name, Message: fmt.Sprintf("the history of %s cannot be deleted: %v", name, err)})
 			continue
 		}
-		delete(planned.Ledger.Histories, addon)
+		planned.HistoryDeleted(name)
 	}
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/secret"
-	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -111,11 +110,11 @@ func (p *pass) round(ctx context.Context) (*plan.Plan, error) {
 			return nil, err
 		}
 	}
-	if saved, err := p.saveLedger(ctx, planned.Ledger); !saved {
+	if saved, err := p.saveLedger(ctx, planned); !saved {
 		return nil, err
 	}
 	if last {
-		return planned, nil
+		return planned, p.saveInForce(ctx, planned)
 	}
 	return nil, p.execute(ctx, round)
 }
@@ -168,8 +167,8 @@ func (p *pass) confirm(ctx context.Context, planned *plan.Plan, round plan.Round
 }
 
 // saveLedger reports false when the plan must be made again, from a ledger that is not as it thought.
-func (p *pass) saveLedger(ctx context.Context, next ledger.Ledger) (bool, error) {
-	stored := p.cluster.Ledger()
+func (p *pass) saveLedger(ctx context.Context, planned *plan.Plan) (bool, error) {
+	stored, next := p.cluster.Ledger(), planned.Ledger
 	if stored.Unwritable != nil {
 		p.unsaved = &unsavedLedger{next, stored.Encoded}
 		return true, nil
@@ -182,9 +181,9 @@ func (p *pass) saveLedger(ctx context.Context, next ledger.Ledger) (bool, error)
 		return false, err
 	}
 	saved, err := p.cluster.SaveLedger(ctx, next)
-	for addon, before := range stored.Histories {
-		if after, found := next.Histories[addon]; saved && found && before.Rollback != nil && after.Rollback == nil {
-			p.Log.Info("the rollback ends", "reason", "the addon's files have changed", "addon", addon)
+	if saved {
+		for _, name := range planned.EndedRollbacks(stored.Ledger) {
+			p.Log.Info("the rollback ends", "reason", "the addon's files have changed", "addon", name)
 		}
 	}
 	return saved, err

@@ -45,7 +45,7 @@ func TestDefinitionsHaveARoundOfTheirOwn(t *testing.T) {
 func TestNoDeletionOnGroundsThatChanged(t *testing.T) {
 	pause := func(f *fixture) {
 		paused := f.cluster.ledger.Ledger
-		paused.Pauses = map[string]ledger.Pause{"app": {}}
+		paused.Pause = &ledger.Pause{}
 		f.cluster.store(paused)
 	}
 	for name, c := range map[string]struct {
@@ -148,7 +148,7 @@ func TestPassEndsInAClusterThatNeverHoldsStill(t *testing.T) {
 	e := f.engine()
 	f.write(deployment("app"))
 	f.cluster.on["save ledger"] = succeeding(func() {
-		f.cluster.store(ledger.Ledger{Pauses: map[string]ledger.Pause{fmt.Sprint(len(f.cluster.calls)): {}}})
+		f.cluster.store(ledger.Ledger{Addons: map[string]ledger.Record{fmt.Sprint(len(f.cluster.calls)): {Pause: &ledger.Pause{}}}})
 	})
 	if planned := f.pass(e); f.count("save ledger") != maxRounds || planned.RequeueAt.IsZero() || f.count("create app") > 0 {
 		t.Errorf("requeued at %v after %q", planned.RequeueAt, f.cluster.calls)

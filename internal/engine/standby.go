@@ -3,8 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/plan"
@@ -72,19 +75,35 @@ func (d *Daemon) term(ctx context.Context) error {
 	if err := d.Candidate.MayLead(stored, files); err != nil {
 		return err
 	}
+	if d.Mode != Always {
+		d.noteFiles(ctx, stored, files)
+	}
 	switch d.Mode {
 	case Always:
 		return d.lead(ctx, func(context.Context) error { return nil })
 	case ByControllerManager:
-		d.say(report.Standby, "the controller manager does not lead on this host")
-		return d.Election.FollowControllerManager(ctx, func(ctx context.Context) error {
-			d.say(report.Standby, waitsForLease)
-			// Taking the set's Lease as well lets sync and delete see that a daemon runs.
-			return d.Election.HoldLease(ctx, d.leadUnderLease)
-		})
+		return d.followControllerManager(ctx)
 	default:
 		return d.campaign(ctx, files)
 	}
+}
+
+func (d *Daemon) followControllerManager(ctx context.Context) error {
+	standingBy, elected := context.WithCancel(ctx)
+	var polling sync.WaitGroup
+	polling.Go(func() {
+		_ = d.poll(standingBy, func(ledger.Ledger, manifest.Summary) error { return nil })
+	})
+	defer polling.Wait()
+	defer elected()
+	d.say(report.Standby, "the controller manager does not lead on this host")
+	return d.Election.FollowControllerManager(ctx, func(ctx context.Context) error {
+		elected()
+		polling.Wait()
+		d.say(report.Standby, waitsForLease)
+		// Taking the set's Lease as well lets sync and delete see that a daemon runs.
+		return d.Election.HoldLease(ctx, d.leadUnderLease)
+	})
 }
 
 func (d *Daemon) leadUnderLease(ctx context.Context) error {
@@ -135,18 +154,7 @@ func (d *Daemon) campaign(ctx context.Context, files manifest.Summary) error {
 
 // standBy follows the ledger until ctx ends, or returns why this directory may no longer lead.
 func (d *Daemon) standBy(ctx context.Context, candidate plan.Candidate, atFirst manifest.Summary) error {
-	for d.sleep(ctx, standbyPoll); ctx.Err() == nil; d.sleep(ctx, standbyPoll) {
-		asked := d.Clock.Now()
-		stored, err := d.Election.ReadLedger(ctx)
-		if ctx.Err() != nil {
-			break
-		}
-		d.noteAnswer(asked, err)
-		d.Probes.ready.Store(err == nil)
-		if err != nil {
-			continue
-		}
-		files := d.survey()
+	return d.poll(ctx, func(stored ledger.Ledger, files manifest.Summary) error {
 		if err := candidate.MayLead(stored, files); errors.Is(err, plan.ErrOlderRevision) {
 			return err
 		}
@@ -161,6 +169,62 @@ func (d *Daemon) standBy(ctx context.Context, candidate plan.Candidate, atFirst 
 				}
 			})
 		}
+		return nil
+	})
+}
+
+// poll reads the ledger and the files until ctx ends or check fails, and keeps the files recorded.
+func (d *Daemon) poll(ctx context.Context, check func(ledger.Ledger, manifest.Summary) error) error {
+	delay := standbyPoll
+	if d.Candidate.Master != "" && len(d.noted.masters) == 0 {
+		// The masters have started together, and the first change may follow soon.
+		delay /= 16
+	}
+	for d.sleep(ctx, delay); ctx.Err() == nil; d.sleep(ctx, delay) {
+		delay = min(2*delay, standbyPoll)
+		asked := d.Clock.Now()
+		stored, err := d.Election.ReadLedger(ctx)
+		if ctx.Err() != nil {
+			break
+		}
+		d.noteAnswer(asked, err)
+		d.Probes.ready.Store(err == nil)
+		if err != nil {
+			continue
+		}
+		files := d.survey()
+		d.noteFiles(ctx, stored, files)
+		if err := check(stored, files); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// noted is what a standby last compared: its files, and the masters in the ledger.
+type noted struct {
+	files   manifest.Summary
+	masters map[string]ledger.Master
+}
+
+// noteFiles records a standby's files, so that it is known later whether the set has moved on from them. That waits
+// until a leader has recorded its own. If it fails, it is tried again at the next poll.
+func (d *Daemon) noteFiles(ctx context.Context, stored ledger.Ledger, files manifest.Summary) {
+	if len(stored.Masters) == 0 || files == d.noted.files && maps.Equal(stored.Masters, d.noted.masters) {
+		return
+	}
+	key := ""
+	if files.Sensitive {
+		var err error
+		if key, err = d.Election.DigestKey(ctx, false); err != nil && !apierrors.IsForbidden(err) {
+			return
+		}
+	}
+	reading := masters.Reading{Master: d.Candidate.Master, Files: masters.Digest(files, key), At: d.Clock.Now(), Faulty: func() bool { return files.Fault != "" }}
+	if next, _ := masters.Note(stored.Masters, reading); !maps.Equal(next, stored.Masters) {
+		if d.Election.UpdateLedger(ctx, func(l *ledger.Ledger) { l.Masters, _ = masters.Note(l.Masters, reading) }) != nil {
+			return
+		}
+	}
+	d.noted = noted{files, stored.Masters}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/secret"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -160,7 +161,7 @@ func (s *syncer) finish(ctx context.Context, planned *plan.Plan) (report.Report,
 	for _, left := range planned.Actions {
 		if s.goal == OnePass && left.Entry != nil {
 			problem := manifest.Problem{Origin: left.Entry.From, Message: "not applied in one pass: " + left.Reason}
-			s.outcome.Failures = append(s.outcome.Failures, plan.ProblemAt(problem, left.Key))
+			s.outcome.Failures = append(s.outcome.Failures, explain.ProblemAt(problem, left.Key))
 		}
 	}
 	s.outcome.Waiting = nil

@@ -91,7 +91,7 @@ func (j *Journal) Findings(r report.Report, at time.Time) {
 	}
 	for _, hold := range r.Holds {
 		level, fact := slog.LevelInfo, fmt.Sprint(hold.Object, hold.Kind)
-		if hold.Kind == report.HoldRollback {
+		if hold.Kind == report.HoldRollback || hold.Kind == report.HoldOutdated {
 			level, fact = slog.LevelWarn, hold.Addon+hold.Reason
 		}
 		say(level, fact, "held", slog.String("object", subjectOf(hold)), slog.String("reason", hold.Reason))

@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
-	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -142,7 +141,7 @@ func (m *Metrics) Show(r report.Report) {
 	m.pausedSeconds.Reset()
 	for _, pause := range r.Pauses[:min(len(r.Pauses), maxAddonSeries)] {
 		if pause.Object.Name == "" {
-			m.pausedSeconds.WithLabelValues(label(cmp.Or(pause.Addon, ledger.WholeSet)), label(pause.By), label(pause.Reason)).Set(float64(pause.Since.Unix()))
+			m.pausedSeconds.WithLabelValues(label(cmp.Or(pause.Addon, "*")), label(pause.By), label(pause.Reason)).Set(float64(pause.Since.Unix()))
 		}
 	}
 }

@@ -113,7 +113,7 @@ func (p Printer) Findings(r report.Report, now time.Time) {
 
 func subjectOf(hold report.Hold) string {
 	if hold.Object.Name == "" {
-		return hold.Addon
+		return cmp.Or(hold.Addon, "the whole set")
 	}
 	return hold.Object.String()
 }

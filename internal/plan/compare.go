@@ -28,9 +28,18 @@ const compareBatch = 512
 // compareManifests finds for each manifest what would bring its live object up to date.
 func compareManifests(w *model.World, failures backoff.Failures, diffs *diff.Cache) model.Items {
 	items := newItems(w.Desired)
-	scaled, pairs := autoscaleTargets(w), make([]diff.Pair, len(items.All))
-	parallel.For(len(items.All), compareBatch, func(i int) {
-		it := items.All[i]
+	compare(w, failures, diffs, items.All, autoscaleTargets(w))
+	for _, addon := range items.Addons {
+		explainRollback(w, addon)
+	}
+	return items
+}
+
+// compare fills in items that have only their entries. scaled holds the workloads that an autoscaler targets.
+func compare(w *model.World, failures backoff.Failures, diffs *diff.Cache, items []*model.Item, scaled sets.Set[object.Key]) {
+	pairs := make([]diff.Pair, len(items))
+	parallel.For(len(items), compareBatch, func(i int) {
+		it := items[i]
 		it.Live, it.Autoscaled = w.Live[it.Key], scaled.Has(it.Key) || mayBeAutoscaled(w, it.Entry)
 		intent := diff.Intent{Manifest: it.Manifest, Set: w.Set, Autoscaled: it.Autoscaled}
 		if !w.Released(it.From.Addon) {
@@ -41,16 +50,12 @@ func compareManifests(w *model.World, failures backoff.Failures, diffs *diff.Cac
 			pairs[i] = diff.Pair{Intent: intent, Live: it.Live}
 		}
 	})
-	for _, addon := range items.Addons {
-		explainRollback(w, addon)
-	}
 	found, accepted := diffs.Compare(pairs), sets.New(w.Ledger.Accepted...)
-	parallel.For(len(items.All), compareBatch, func(i int) {
+	parallel.For(len(items), compareBatch, func(i int) {
 		if pairs[i].Live != nil {
-			*items.All[i] = compareFields(*items.All[i], pairs[i].Intent, found[i], accepted, failures, w.Now)
+			*items[i] = compareFields(*items[i], pairs[i].Intent, found[i], accepted, failures, w.Now)
 		}
 	})
-	return items
 }
 
 // newItems returns an item for each entry, with nothing compared yet.
@@ -73,7 +78,7 @@ func explainRollback(w *model.World, addon model.AddonItems) {
 		return
 	}
 	for _, it := range addon.Items {
-		if it.NewVersion && (it.Live != nil || w.Ledger.Addons[addon.Name].Digest != addon.Digest) {
+		if it.NewVersion && (it.Live != nil || w.Changed(addon.Addon)) {
 			it.Change.Reason = model.RolledBackTo(addon.Restored.Number)
 		}
 	}
@@ -160,7 +165,7 @@ func awaitsDefinition(w *model.World, failures backoff.Failures, entry *manifest
 func compareExisting(w *model.World, it model.Item, intent diff.Intent) model.Item {
 	live := it.Live
 	owner, foreign := live.Set(), w.Foreign(live)
-	it.PausedObject = !foreign && (live.Paused() || owner != "" && live.Addon() != it.From.Addon && w.Paused(live.Addon()))
+	it.PausedObject = !foreign && (live.Paused() || owner != "" && w.Ledger.NameOf(live.Addon()) != it.From.Addon && w.Paused(live.Addon()))
 	switch {
 	case live.Deleting:
 	case foreign && it.Kind == object.Namespace:

@@ -6,20 +6,22 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/hold"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
-	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // maxExplained bounds the workloads whose pods are read only to explain why they are unhealthy.
 const maxExplained = 50
 
 // judgeHealth is the one place where an item's health is decided.
-func judgeHealth(w *model.World, items model.Items, stale []*prune.Stale, holds []model.Hold, rolling map[object.Key]string) (model.Healths, []model.Need) {
+func judgeHealth(w *model.World, items model.Items, stale []*prune.Stale, holds []hold.Hold, rolling map[object.Key]string) (model.Healths, []model.Need) {
 	faults := idleHeirs(w, stale)
-	for _, hold := range holds {
-		if hold.Unhealthy {
-			faults[hold.Key] = hold.Reason
+	for _, h := range holds {
+		// A binding that keeps an old subject still does its job.
+		if h.Kind == report.HoldCoverage || h.Object.Kind == object.Service {
+			faults[h.Object] = h.Reason
 		}
 	}
 	reader := &model.Reader{Facts: w.Facts, Needs: podNeeds(w, items, len(stale) > 0, rolling)}
@@ -52,7 +54,7 @@ func healthOf(w *model.World, reader *model.Reader, it *model.Item, fault, roll 
 	}
 	switch {
 	case live.Deleting:
-		return unhealthy(beingDeleted(live))
+		return unhealthy(model.BeingDeleted(live))
 	case h.Healthy && it.Current && fault != "":
 		h.Stalled = it.Kind == object.DaemonSet
 		return unhealthy(fault)
@@ -116,11 +118,4 @@ func podNeeds(w *model.World, items model.Items, anyStale bool, rolling map[obje
 		}
 	}
 	return needs
-}
-
-func beingDeleted(o *object.Object) string {
-	if len(o.Finalizers) > 0 {
-		return "being deleted; it waits for the finalizer " + text.ListSome(o.Finalizers)
-	}
-	return "being deleted"
 }

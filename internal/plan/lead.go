@@ -7,6 +7,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/masters"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
@@ -22,6 +23,8 @@ var (
 type Candidate struct {
 	// Directory is the name under which the ledger records it.
 	Directory string
+	// Master names a daemon by its host and directory. It is "" for a command.
+	Master string
 	// Guard refuses a default set that another directory manages.
 	Guard      bool
 	AllowOlder bool
@@ -65,7 +68,6 @@ func (c Candidate) Claim(l ledger.Ledger, desired *manifest.Desired) (ledger.Led
 	} else if c.GivesWay && !c.AllowOlder {
 		return l, fmt.Errorf("%w, at revision %s", ErrNewerStandby, l.Offer)
 	}
-	l = rekey(l, desired)
 	l.Guarded = c.Guard && (l.Path == "" || l.Guarded)
 	if slices.ContainsFunc(desired.Entries, (*manifest.Entry).Usable) || !c.Guard && len(dir.Problems) == 0 {
 		l.Path, l.Revision = c.Directory, dir.Revision
@@ -106,4 +108,12 @@ func CheckHome(stored ledger.State, set string, live map[object.Key]*object.Obje
 		}
 	}
 	return nil
+}
+
+// Note returns the ledger with a daemon's files recorded, and whether the set has moved on from them.
+func (c Candidate) Note(l ledger.Ledger, files masters.Reading) (_ ledger.Ledger, outdated bool) {
+	files.Master = c.Master
+	l.Masters, outdated = masters.Note(l.Masters, files)
+	l.Masters = masters.Lead(l.Masters, c.Master)
+	return l, outdated && !c.AllowOlder
 }

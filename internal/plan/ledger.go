@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -11,34 +10,33 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan/hooks"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
-	"github.com/addonmanager/addon-manager/internal/plan/rollout"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
-func nextLedger(w *model.World, statuses model.Statuses, addons map[string]ledger.Addon, verdicts []prune.Verdict,
+func nextLedger(w *model.World, statuses model.Statuses, records map[string]ledger.Record, verdicts []prune.Verdict,
 	arrivals map[string]ledger.Arrival, nodeRollouts map[string]ledger.NodeRollout, changes ...map[string]ledger.Change,
 ) ledger.Ledger {
-	next := w.Ledger.Ledger
-	next.Addons, next.Jobs, next.Stale = make(map[string]ledger.Addon, len(addons)), map[string]ledger.Job{}, map[string]ledger.Stale{}
-	next.Arrivals, next.Changes, next.MassPruned = arrivals, map[string]ledger.Change{}, prune.MassPruned(w, verdicts)
-	next.NodeRollouts, next.AddonDigests = nodeRollouts, nil
+	next := w.Ledger.WithAddons(records)
+	next.AddonDigests = nil
+	next.Jobs, next.Changes = map[string]ledger.Job{}, map[string]ledger.Change{}
+	next.Stale, next.MassPruned = map[string]ledger.Stale{}, prune.MassPruned(w, verdicts)
+	next.Arrivals, next.NodeRollouts = arrivals, nodeRollouts
 	if next.Path != "" {
 		next.Namespace = w.Namespace
 	}
-	kinds, namespaces, unmarked, accepted := sets.New(next.Kinds...), sets.KeySet(w.Desired.Namespaces), sets.New[string](), sets.New[string]()
+	kinds, namespaces := sets.New(next.Kinds...), sets.KeySet(w.Desired.Namespaces)
+	unmarked, accepted := sets.New[string](), sets.New[string]()
 	if prune.SawOnlyPart(w) {
 		// What could not be seen this time is not forgotten.
 		namespaces.Insert(w.Ledger.Namespaces...)
 		unmarked.Insert(w.Ledger.Unmarked...)
 		accepted.Insert(w.Ledger.Accepted...)
-		maps.Copy(next.Addons, w.Ledger.Addons)
 		maps.Copy(next.Jobs, w.Ledger.Jobs)
 		for uid, record := range w.Ledger.Stale {
 			if key, _ := object.ParseID(record.Object); w.UnreadKinds[key.Kind] != nil && w.Live[key] == nil {
-				record.StaleSince, record.Since = cmp.Or(record.StaleSince, record.Since), time.Time{}
+				record.Since = time.Time{}
 				next.Stale[uid] = record
 			}
 		}
@@ -51,7 +49,6 @@ func nextLedger(w *model.World, statuses model.Statuses, addons map[string]ledge
 	for _, entries := range changes {
 		maps.Copy(next.Changes, entries)
 	}
-	maps.Copy(next.Addons, addons)
 	if slices.ContainsFunc(w.Desired.Addons, func(a *manifest.Addon) bool { return a.Restored != nil }) {
 		// Its files will be back, and their Jobs must not run again.
 		maps.Copy(next.Jobs, w.Ledger.Jobs)
@@ -85,39 +82,6 @@ func nextLedger(w *model.World, statuses model.Statuses, addons map[string]ledge
 	next.Kinds, next.Namespaces = sets.List(kinds), sets.List(namespaces.Delete(""))
 	next.Unmarked, next.Accepted = sets.List(unmarked), sets.List(accepted)
 	return next
-}
-
-// nextAddons returns the rollout's records, with whether each version is wholly in force.
-func nextAddons(items model.Items, statuses model.Statuses, order rollout.Order, runs hooks.Runs) map[string]ledger.Addon {
-	records := make(map[string]ledger.Addon, len(items.Addons))
-	for _, a := range items.Addons {
-		turn := order.Turns[a.Name]
-		// A refused write counts until it is made, also while it is being tried again.
-		refused := func(it *model.Item) bool {
-			s := statuses.Of(it)
-			return s.NewVersion && (s.Failure != nil || turn.Record.Partial && s.Write != nil)
-		}
-		if turn.Open() && a.Whole() {
-			turn.Record.Partial = !runs[a.Name].Over() || slices.ContainsFunc(a.Items, refused)
-		}
-		records[a.Name] = turn.Record
-	}
-	return records
-}
-
-// addonRecords returns the records of the directory's addons, in whichever form they are stored.
-func addonRecords(l ledger.Ledger, desired *manifest.Desired) map[string]ledger.Addon {
-	if len(l.AddonDigests) == 0 {
-		return l.Addons
-	}
-	records := make(map[string]ledger.Addon, len(desired.Addons))
-	maps.Copy(records, l.Addons)
-	for _, addon := range desired.Addons {
-		if record, found := l.AddonRecord(addon.Name); found {
-			records[addon.Name] = record
-		}
-	}
-	return records
 }
 
 // NeedsSaving reports whether the next ledger should replace the stored one. A mistyped path must

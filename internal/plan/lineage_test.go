@@ -161,7 +161,7 @@ func TestDefaultNamespace(t *testing.T) {
 	bind := func(namespace string) *manifest.Desired {
 		return desired.Load(desired.Config{FS: files, Namespace: namespace, Set: "a"}, served)
 	}
-	firstRelease := ledger.Ledger{Namespaces: []string{"elsewhere", "old"}, Addons: map[string]ledger.Addon{"a": {Digest: bind("old").Addons[0].Digest}}}
+	firstRelease := ledger.Ledger{Namespaces: []string{"elsewhere", "old"}, Addons: map[string]ledger.Record{"a": {Target: manifest.Version{Objects: bind("old").Addons[0].UnsealedDigest}}}}
 	for _, c := range []struct {
 		keep   bool
 		stored ledger.Ledger

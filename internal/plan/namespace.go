@@ -1,10 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/plan/migrate"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
@@ -12,31 +13,10 @@ import (
 // DefaultNamespace returns the namespace for manifests that name none. A set keeps the one that it
 // has, so that a change of context moves nothing. bind returns the desired objects for a namespace.
 func DefaultNamespace(options model.Options, l ledger.Ledger, bind func(namespace string) *manifest.Desired) string {
-	switch {
-	case !options.KeepNamespace:
-		return options.Namespace
-	case l.Namespace != "":
-		return l.Namespace
-	case len(l.Addons) == 0 || bind(options.Namespace).DefaultNamespace == "":
+	if !options.KeepNamespace {
 		return options.Namespace
 	}
-	// The first release did not record it, but an addon's digest depends on it.
-	best, most := options.Namespace, -1
-	for _, namespace := range slices.Concat([]string{options.Namespace}, l.Namespaces) {
-		unchanged := 0
-		for _, addon := range bind(namespace).Addons {
-			if record := l.Addons[addon.Name]; addon.HasDigest(record.Digest) || addon.HasDigest(record.Pending) {
-				unchanged++
-			}
-		}
-		if unchanged > most {
-			best, most = namespace, unchanged
-		}
-		if unchanged == len(l.Addons) {
-			break
-		}
-	}
-	return best
+	return cmp.Or(migrate.Namespace(l, options.Namespace, bind), options.Namespace)
 }
 
 // NamespaceWarnings says so when the set's namespace is used in place of the one that was suggested.

@@ -5,41 +5,53 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
+	"github.com/addonmanager/addon-manager/internal/plan/addon/restart"
+	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
+	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/plan/handover"
-	"github.com/addonmanager/addon-manager/internal/plan/hooks"
+	"github.com/addonmanager/addon-manager/internal/plan/masters"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
-	"github.com/addonmanager/addon-manager/internal/plan/restart"
-	"github.com/addonmanager/addon-manager/internal/plan/rollback"
-	"github.com/addonmanager/addon-manager/internal/plan/rollout"
 	"github.com/addonmanager/addon-manager/internal/plan/traffic"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// Input is everything that a plan depends on.
+// Input is everything that a plan depends on. Its ledger has been migrated.
 type Input struct {
 	model.World
 	Failures backoff.Failures
-	// DiffCache only saves work, and may be nil.
+	// Due holds by addon the rollbacks that an earlier plan found due, and whose grounds have been read afresh since.
+	Due map[string]ledger.Rollback
+	// Files is the digest of the files, variables and secrets, as a master records it. It is "" if that is not known, or they are outdated.
+	Files manifest.Sealed
+	// DiffCache and InForce only save work, and may be nil.
 	DiffCache *diff.Cache
+	InForce   *addon.InForce
 }
 
 // Plan is what to do now, and how things stand.
 type Plan struct {
+	// Choice is what the desired objects must be made with. If they were made with another, the plan must be made again.
+	Choice addon.Choice
+	// Void is true when that was plain from the start, so that the plan has nothing else.
+	Void bool
+
 	Actions []*model.Action
 	// Later is what would follow once a DaemonSet is parked, or as hooks succeed. It is only for showing.
 	Later []*model.Action
-	// Ledger must be stored before any action is carried out.
-	Ledger ledger.Ledger
+	Stores
 	// Report lacks its Changes, which are those that the caller goes on to make.
 	Report report.Report
 	// Verdicts says of each stale object what keeps it.
@@ -48,14 +60,11 @@ type Plan struct {
 	Needs []model.Need
 	// Fights are new, and belong in the Failures.
 	Fights []*backoff.Fight
-	// UnneededMemories are the IDs of those in Ledger.Memories that should be deleted.
-	UnneededMemories []string
-	// Recordings should be stored before the Ledger. UnneededHistories are the addons whose history should be deleted.
-	Recordings        []*rollback.Recording
-	UnneededHistories []string
-	// Rollbacks are due, and are in force in a plan whose input has them. They rest on the objects in Grounds.
-	Rollbacks map[string]ledger.Rollback
-	Grounds   []object.Key
+	// Secrets must be hidden in all that is shown, though no file may have them now.
+	Secrets []string
+	// Due holds the rollbacks that are due. They rest on the objects in Grounds, and are in force in a plan whose input has them.
+	Due     map[string]ledger.Rollback
+	Grounds []object.Key
 	// RequeueAt is when time alone changes the plan, or zero.
 	RequeueAt time.Time
 
@@ -71,75 +80,86 @@ type Plan struct {
 
 // Make returns the plan for one moment.
 func Make(in Input) *Plan {
-	in.Ledger.Addons = addonRecords(in.Ledger.Ledger, in.Desired)
-	in.Ledger.Removals = Removals(in.Desired, in.Ledger.Removals)
-	in.Ledger.Released = stillReleased(in.Ledger.Ledger, in.Desired)
-	in.FormerNames = formerNames(&in.World)
 	w := &in.World
+	in.InForce = cmp.Or(in.InForce, &addon.InForce{})
 
+	// Identify the addons, and choose their versions.
+	identified := addon.Identify(w, in.Due)
+	if !identified.Fits {
+		return &Plan{Choice: identified.Choice, Void: true}
+	}
+	before := w.Ledger.Ledger
+	w.Ledger.Ledger = before.WithAddons(identified.Records)
+
+	// Compare the manifests with the cluster.
 	asWritten := compareManifests(w, in.Failures, in.DiffCache)
 	stale, arrivals := prune.FindStale(w, asWritten)
 	kept := traffic.Decide(w, asWritten, stale)
 	items := restart.Outstanding(w, compareEdited(w, in.Failures, asWritten, kept.Edited))
+
+	// Assess each object.
 	coverageHolds, coverage := watchCoverage(w, items)
 	holds := slices.Concat(kept.Holds, coverageHolds)
 	rolls := handover.Rolls(w, items)
 	healths, healthNeeds := judgeHealth(w, items, stale, holds, rolls.Progress)
-	runs, hookNeeds := hooks.Decide(w, items, in.Failures)
-	order := rollout.Decide(w, items, healths, runs, prune.Predecessors(w, stale))
-	restarts := restart.Due(w, items, order)
-	items, delayed := delayForHooks(w, in.Failures, items, runs, order)
-	items = restart.Apply(w, items, restarts, order, runs, in.Failures)
-	hookSteps, laterHooks := hookActions(items, runs, order)
-	writes := decideWrites(w, items, healths, order, in.Failures, stale)
-	verdicts, pruneNeeds := prune.Judge(w, asWritten, stale, writes.statuses, runs.Unfinished())
-	handovers := handover.Decide(w, writes.statuses, verdicts)
-	twins, twinNeeds := findTwins(w, items, verdicts)
-	versions := rollback.Decide(w, rollback.Input{AsWritten: asWritten, Statuses: writes.statuses, Order: order, Runs: runs, Verdicts: verdicts})
-	stuckPods, stuckNeeds := rollback.StuckPods(w, items, rolls.Progress)
 
+	// Advance each addon, and make the writes that its turn allows.
+	steps := addon.Decide(w, addon.Input{Items: items, Healths: healths, Stale: stale, Failures: in.Failures, InForce: in.InForce})
+	restarts := restart.Due(w, items, steps.Turns)
+	undelayed := items
+	items, delayed := delayForHooks(items, steps.Turns)
+	items = restart.Apply(w, items, restarts, steps.Turns, in.Failures)
+	hookSteps, afterHooks := hookActions(steps, delayed)
+	writes := decideWrites(w, items, healths, steps, in.Failures, stale)
+
+	// Apply the rules for objects.
+	verdicts, pruneNeeds := prune.Judge(w, asWritten, stale, writes.statuses, steps.UnfinishedHooks())
+	handovers := handover.Decide(w, writes.statuses, verdicts)
+	twins, twinNeeds := explain.FindTwins(w, items, verdicts)
+	stuckPods, stuckNeeds := rollback.StuckPods(w, items, rolls.Progress)
+	retired := addon.Retire(w, steps, verdicts)
+	inForce := in.InForce.Keep(w, steps, retired.Records)
+	repairs, repairNeeds := repairToInForce(w, in, inForce.Entries, undelayed, steps.Turns)
+
+	// Collect.
 	applies, afterParking := handovers.Park(writes.actions())
 	actions, backingOff := applyBackoff(w, in.Failures, slices.Concat(
-		rolls.Actions,
-		stuckPods,
-		hookSteps,
-		prune.Actions(w, verdicts),
-		handovers.Actions,
-		applies,
+		rolls.Actions, stuckPods, hookSteps, prune.Actions(w, verdicts), handovers.Actions, applies, repairs.actions(),
 	))
-	needs := distinct(slices.Concat(kept.Needs, healthNeeds, hookNeeds, pruneNeeds, rolls.Needs, handovers.Needs, twinNeeds, stuckNeeds))
+	needs := distinct(slices.Concat(kept.Needs, healthNeeds, steps.Needs, pruneNeeds, rolls.Needs, handovers.Needs, twinNeeds, stuckNeeds, repairNeeds))
+	next := nextLedger(w, writes.statuses, retired.Records, verdicts, arrivals, handover.Records(w, verdicts, rolls, handovers), kept.Changes, coverage)
+	next.Restarts = restarts
 	ledgerRetry := retryLedgerAt(w)
-	chartMemories, unneededMemories := memories(w)
-	removals, removalWarnings := nextRemovals(w, verdicts)
-
 	planned := &Plan{
-		Actions: actions,
-		Later:   slices.Concat(afterParking, inHookOrder(delayed, laterHooks)),
-		Ledger:  nextLedger(w, writes.statuses, nextAddons(items, writes.statuses, order, runs), verdicts, arrivals, handover.Records(w, verdicts, rolls, handovers), kept.Changes, coverage),
-		Report: outcome{
-			w: w, items: items, statuses: writes.statuses, order: order, verdicts: verdicts, holds: holds, twins: twins, runs: runs,
-			progress: handovers.Progress, backingOff: backingOff, needs: needs, versions: versions,
-		}.report(),
-		Verdicts: verdicts,
-		Needs:    needs,
-		Fights:   writes.fights,
-
-		Recordings: versions.Recordings, UnneededHistories: versions.Unneeded, Rollbacks: versions.Failed, Grounds: versions.Grounds,
-
+		Choice: steps.Choice(identified.Choice), Actions: actions, Later: slices.Concat(afterParking, afterHooks),
+		Stores: Stores{Ledger: next.Fit(), Copies: inForce.Copies, UnneededMemories: retired.Memories, UnneededHistories: retired.Histories},
+		Report: explain.Report(explain.Outcome{
+			World: w, Items: items, Statuses: writes.statuses, Repairs: repairs.statuses, Steps: steps, Retired: retired,
+			Verdicts: verdicts, Holds: holds, Twins: twins, Progress: handovers.Progress, BackingOff: backingOff, Needs: needs,
+		}),
+		Verdicts: verdicts, Needs: needs, Fights: slices.Concat(writes.fights, repairs.fights), Secrets: inForce.Secrets,
 		RequeueAt: model.Earliest(
-			kept.RequeueAt, writes.requeueAt, prune.RequeueAt(verdicts), rolls.RequeueAt, handovers.RequeueAt,
-			runs.RequeueAt(), versions.RequeueAt, nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
-		Blocked:   order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Blocked),
-		Held:      order.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Overdue),
-		Postponed: order.Postponed,
-		Unapplied: order.Postponed || !ledgerRetry.IsZero() || anyUnapplied(w, writes.statuses) || awaitsHooks(runs, order),
+			kept.RequeueAt, writes.requeueAt, repairs.requeueAt, prune.RequeueAt(verdicts), rolls.RequeueAt, handovers.RequeueAt,
+			nextRetry(backingOff), nextReread(w.Facts, needs), ledgerRetry),
+		Blocked:   steps.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Blocked),
+		Held:      steps.Stopped || w.Prune && slices.ContainsFunc(verdicts, prune.Verdict.Overdue),
+		Postponed: steps.Postponed,
+		Unapplied: steps.Postponed || !ledgerRetry.IsZero() || anyUnapplied(w, writes.statuses) || awaitsHooks(steps),
 	}
-	planned.Ledger.Memories, planned.UnneededMemories = chartMemories, unneededMemories
-	planned.Ledger.Hooks, planned.Ledger.Removals = runs.Records(w, func(addon string) bool { return order.Turns[addon].Open() }), removals
-	planned.Ledger.Histories, planned.Ledger.Restarts = versions.Histories, restarts
-	planned.Ledger = planned.Ledger.Fit()
-	planned.Report.Warnings = append(planned.Report.Warnings, removalWarnings...)
+	planned.addSteps(steps)
+	planned.Ledger.Masters = masters.Follow(before, planned.Ledger, in.Files)
 	return planned
+}
+
+func (p *Plan) addSteps(steps addon.Steps) {
+	p.Due = map[string]ledger.Rollback{}
+	for _, step := range steps.All {
+		p.Recordings = append(p.Recordings, step.Recordings...)
+		p.RequeueAt = model.Earliest(p.RequeueAt, step.RequeueAt)
+		if step.Due != nil {
+			p.Due[step.Name], p.Grounds = *step.Due, append(p.Grounds, step.Condition.Faulty...)
+		}
+	}
 }
 
 func distinct(needs []model.Need) []model.Need {

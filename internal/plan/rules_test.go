@@ -79,14 +79,16 @@ func TestPruneRules(t *testing.T) {
 		{reason: "the directory may be a slip", world: func(w *world) { unmark(w); w.ledger.Guarded = true }, want: 4},
 		{reason: "it was released", want: notStale, world: func(w *world) {
 			unmark(w)
-			w.ledger.Released = map[string]ledger.Release{"old": {UIDs: []string{tree.String(w.live["Deployment/old"], "metadata", "uid")}}}
+			w.ledger.Edit("old", func(r *ledger.Record) {
+				r.Released = &ledger.Release{UIDs: []string{tree.String(w.live["Deployment/old"], "metadata", "uid")}}
+			})
 		}},
 		{reason: "a controller owns it", world: set(tree.List{tree.Map{"uid": "x", "controller": true}}, "ownerReferences"), want: 5},
 		{reason: "it is EnsureExists", world: set("EnsureExists", "labels", object.ModeLabel), want: 5},
 		{reason: "it is to be kept", world: set("False", "annotations", object.PruneAnnotation), want: 5},
 		{reason: "cli-utils keeps it", world: set("keep", "annotations", "cli-utils.sigs.k8s.io/on-remove"), want: 5},
 		{reason: "it is paused", world: set("true", "annotations", object.PausedAnnotation), want: 5},
-		{reason: "its addon is paused", world: func(w *world) { w.ledger.Pauses = map[string]ledger.Pause{"old": {}} }, want: 5},
+		{reason: "its addon is paused", world: func(w *world) { w.ledger.Edit("old", func(r *ledger.Record) { r.Pause = &ledger.Pause{} }) }, want: 5},
 		{reason: "it was handed in", world: set("true", "annotations", object.IncomingMark), want: 5},
 		{reason: "Argo CD claims it", world: set("x", "annotations", "argocd.argoproj.io/tracking-id"), want: 5},
 		{reason: "kapp claims it", world: set("x", "labels", "kapp.k14s.io/app"), want: 5},

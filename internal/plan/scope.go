@@ -9,6 +9,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
@@ -60,13 +61,13 @@ func FindTarget(options model.Options, desired *manifest.Desired, l ledger.Ledge
 		}
 	}
 	kinds := slices.Concat(applied, whitelisted.UnsortedList())
-	whitelistedFor, removals := map[string]sets.Set[object.Kind]{}, Removals(desired, l.Removals)
-	for _, addon := range slices.Sorted(maps.Keys(removals)) {
-		if entries := removals[addon].Prune; manifest.CheckWhitelist(entries) == nil {
-			added, unknown := prune.ResolveWhitelist(entries, served, applied)
-			whitelistedFor[addon] = added
+	whitelistedFor, own := map[string]sets.Set[object.Kind]{}, ownWhitelists(desired, l)
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if manifest.CheckWhitelist(own[name]) == nil {
+			added, unknown := prune.ResolveWhitelist(own[name], served, applied)
+			whitelistedFor[name] = added
 			for _, warning := range unknown {
-				warnings = append(warnings, addon+": "+warning)
+				warnings = append(warnings, name+": "+warning)
 			}
 		}
 	}
@@ -77,6 +78,22 @@ func FindTarget(options model.Options, desired *manifest.Desired, l ledger.Ledge
 		Scope:       model.Scope{Desired: desired, Selectors: Selectors(options.Set), Kinds: kinds, Namespaces: l.Namespaces, Unmarked: l.Unmarked},
 		Whitelisted: whitelisted, WhitelistedFor: whitelistedFor, Warnings: warnings,
 	}
+}
+
+// ownWhitelists returns by addon the entries that its Addon document adds, or added.
+func ownWhitelists(desired *manifest.Desired, l ledger.Ledger) map[string][]string {
+	own := map[string][]string{}
+	for name := range l.Addons {
+		if entries := l.Addons[name].Removal.Prune; len(entries) > 0 && desired.AddonByName[name] == nil {
+			own[name] = entries
+		}
+	}
+	for _, a := range desired.Addons {
+		if entries := addon.RemovalOf(desired, a, l.Addons[a.Name].Removal).Prune; len(entries) > 0 {
+			own[a.Name] = entries
+		}
+	}
+	return own
 }
 
 // NeedsDiscovery is true while a kind that the set uses is not known to be served.

@@ -15,6 +15,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/object/health"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/migrate"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -121,7 +122,7 @@ func (w *world) input() plan.Input {
 		Options: w.Options, Now: w.now, Desired: w.desired(), Ledger: ledger.State{Ledger: w.ledger},
 		Whitelisted: sets.New(object.Deployment, object.DaemonSet),
 	}}
-	in.Facts.Offline = true
+	in.Facts.Offline, in.Ledger.Ledger = true, migrate.Ledger(w.ledger, in.Desired)
 	in.Live = map[object.Key]*object.Object{}
 	for _, fields := range w.live {
 		o := parse(fields)

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
-	"github.com/addonmanager/addon-manager/internal/plan/rollout"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -21,31 +21,37 @@ type writes struct {
 }
 
 // decideWrites lets each change through, unless its addon must wait or it is backing off.
-func decideWrites(w *model.World, items model.Items, healths model.Healths, order rollout.Order, failures backoff.Failures, stale []*prune.Stale) writes {
+func decideWrites(w *model.World, items model.Items, healths model.Healths, steps addon.Steps, failures backoff.Failures, stale []*prune.Stale) writes {
 	blockersOf := prune.Blockers(stale)
 	result := writes{statuses: make(model.Statuses, len(items.All))}
-	for _, addon := range items.Addons {
-		turn := order.Turns[addon.Name]
-		for _, it := range addon.Items {
-			status := model.Status{Item: it, Health: healths.Of(it), Failure: it.Blocked, Waiting: turn.WaitsFor != ""}
-			var retryAt time.Time
-			if it.Change != nil && turn.Allows(it) {
-				failure := failures.LastFailure(it.Change)
-				if fight := failures.FindFight(it.Change, w.Now); fight != nil && (failure == nil || !w.Now.Before(failure.RetryAt)) {
-					failure, result.fights = &fight.Failure, append(result.fights, fight)
-				}
-				change := *it.Change
-				change.Blockers = blockersOf(it.Entry)
-				status.Write, status.Failure, retryAt = writeAfter(w, it, &change, failure)
-				if failure == nil || failure.OnlyBlocked {
-					status.Blockers = change.Blockers
-				}
+	for _, a := range items.Addons {
+		step := steps.ByName[a.Name]
+		for _, it := range a.Items {
+			status := model.Status{Item: it, Health: healths.Of(it), Failure: it.Blocked, Waiting: step.Record.Waiting}
+			if it.Change != nil && step.Turn.Allows(it) {
+				result.decide(w, &status, failures, blockersOf(it.Entry))
 			}
 			result.statuses[it.Index] = status
-			result.requeueAt = model.Earliest(result.requeueAt, retryAt, it.ProbeAt)
+			result.requeueAt = model.Earliest(result.requeueAt, it.ProbeAt)
 		}
 	}
 	return result
+}
+
+// decide gives a status its write, or the failure for which that is put off.
+func (ws *writes) decide(w *model.World, status *model.Status, failures backoff.Failures, blockers []*object.Object) {
+	change := *status.Change
+	change.Blockers = blockers
+	failure := failures.LastFailure(&change)
+	if fight := failures.FindFight(&change, w.Now); fight != nil && (failure == nil || !w.Now.Before(failure.RetryAt)) {
+		failure, ws.fights = &fight.Failure, append(ws.fights, fight)
+	}
+	var retryAt time.Time
+	status.Write, status.Failure, retryAt = writeAfter(w, status.Item, &change, failure)
+	if failure == nil || failure.OnlyBlocked {
+		status.Blockers = blockers
+	}
+	ws.requeueAt = model.Earliest(ws.requeueAt, retryAt)
 }
 
 // writeAfter returns what to do about a change whose last failure, if any, is given: a write,
@@ -92,33 +98,19 @@ func (ws writes) actions() []*model.Action {
 func anyUnapplied(w *model.World, statuses model.Statuses) bool {
 	for i := range statuses {
 		s := &statuses[i]
-		if s.Failure != nil && s.Failure.Retried || !s.Current && inProgress(w, s) {
+		if s.Failure != nil && s.Failure.Retried || !s.Current && s.InProgress(w) {
 			return true
 		}
 	}
 	return false
 }
 
-// inProgress is true for an item that does not work yet, and may come to with nobody's help.
-func inProgress(w *model.World, s *model.Status) bool {
-	if s.Skipped != "" || s.Failure != nil || s.Works() || s.PausedObject || w.Paused(s.From.Addon) || w.Released(s.From.Addon) {
-		return false
-	}
-	return s.Write != nil || s.Live != nil && !s.Health.Healthy
-}
-
-// delayed is an action that failed too recently to be tried again.
-type delayed struct {
-	*model.Action
-	failure *backoff.Failure
-}
-
 // applyBackoff holds back the deletions and handover steps that failed a moment ago. The writes of
 // manifests have been through decideWrites, since the prune rules must know of their failures.
-func applyBackoff(w *model.World, failures backoff.Failures, actions []*model.Action) (ready []*model.Action, waiting []delayed) {
+func applyBackoff(w *model.World, failures backoff.Failures, actions []*model.Action) (ready []*model.Action, waiting []backoff.Delayed) {
 	for _, action := range actions {
 		if failure := failures.LastFailure(action); action.Entry == nil && failure != nil && w.Now.Before(failure.RetryAt) {
-			waiting = append(waiting, delayed{action, failure})
+			waiting = append(waiting, backoff.Delayed{Action: action, Failure: failure})
 		} else {
 			ready = append(ready, action)
 		}
@@ -126,9 +118,9 @@ func applyBackoff(w *model.World, failures backoff.Failures, actions []*model.Ac
 	return ready, waiting
 }
 
-func nextRetry(waiting []delayed) (at time.Time) {
+func nextRetry(waiting []backoff.Delayed) (at time.Time) {
 	for _, action := range waiting {
-		at = model.Earliest(at, action.failure.RetryAt)
+		at = model.Earliest(at, action.Failure.RetryAt)
 	}
 	return at
 }

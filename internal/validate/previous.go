@@ -10,6 +10,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/handover"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
@@ -56,8 +57,18 @@ type Handover struct {
 	Port string        `json:"port"`
 }
 
-func (r *Result) compare(desired *manifest.Desired, o reading) {
-	previous, _ := o.load(o.Previous)
+// loadAfter reads the directory as a cluster would that has the previous one, where a renamed chart keeps its release.
+func (o reading) loadAfter(previous *manifest.Desired) (*manifest.Desired, *catalog.Catalog) {
+	desired, served := o.load(o.Directory)
+	w := worldAt(previous, desired, o.Options)
+	if identified := addon.Identify(&w, nil); !identified.Fits {
+		o.installations = identified.Choice.Installations
+		return o.load(o.Directory)
+	}
+	return desired, served
+}
+
+func (r *Result) compare(previous, desired *manifest.Desired, o reading) {
 	for _, problem := range previous.Directory.Problems {
 		problem.Message = "in the previous directory: " + problem.Message
 		r.fail(problem, object.Key{})
@@ -111,7 +122,7 @@ func worldAt(previous, desired *manifest.Desired, o Options) model.World {
 			w.Facts.Answers[model.ContentsOf(container).ID()] = model.Answer{Objects: contents}
 		}
 	}
-	w.Ledger.Removals = plan.Removals(previous, nil)
+	w.Ledger.Ledger = w.Ledger.WithAddons(addon.RecordsOf(previous))
 	target := plan.FindTarget(o.Options, desired, w.Ledger.Ledger, catalog.BuiltIn(o.KubeMinor, applied))
 	w.Whitelisted, w.WhitelistedFor = target.Whitelisted, target.WhitelistedFor
 	return w

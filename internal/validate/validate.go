@@ -10,7 +10,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/plan"
+	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/secret"
@@ -35,11 +35,14 @@ type Options struct {
 // reading reads directories that share their secrets and what their charts generate, so that they can be compared.
 type reading struct {
 	Options
-	mask    *secret.Mask
-	results map[string][]memory.Result
+	installations map[string]manifest.Installation
+	mask          *secret.Mask
+	results       map[string][]memory.Result
 }
 
-func newReading(o Options) reading { return reading{o, &secret.Mask{}, map[string][]memory.Result{}} }
+func newReading(o Options) reading {
+	return reading{Options: o, mask: &secret.Mask{}, results: map[string][]memory.Result{}}
+}
 
 // Result is what was found.
 type Result struct {
@@ -55,10 +58,14 @@ type Result struct {
 // Check reads the directory and reports everything that is wrong with it.
 func Check(options Options) Result {
 	o := newReading(options)
-	desired, served := o.load(o.Directory)
-	r := o.check(desired, served)
-	if o.Previous != "" {
-		r.compare(desired, o)
+	var r Result
+	if o.Previous == "" {
+		r = o.check(o.load(o.Directory))
+	} else {
+		previous, _ := o.load(o.Previous)
+		desired, served := o.loadAfter(previous)
+		r = o.check(desired, served)
+		r.compare(previous, desired, o)
 	}
 	secret.Hide(o.mask, &r)
 	return r
@@ -98,17 +105,17 @@ func (o reading) check(desired *manifest.Desired, served *catalog.Catalog) Resul
 }
 
 func (r *Result) fail(problem manifest.Problem, key object.Key) {
-	r.Failures = append(r.Failures, plan.ProblemAt(problem, key))
+	r.Failures = append(r.Failures, explain.ProblemAt(problem, key))
 }
 
 func (r *Result) warn(at manifest.Origin, key object.Key, message string) {
-	r.Warnings = append(r.Warnings, plan.ProblemAt(manifest.Problem{Origin: at, Message: message}, key))
+	r.Warnings = append(r.Warnings, explain.ProblemAt(manifest.Problem{Origin: at, Message: message}, key))
 }
 
 // load takes a kind from outside Kubernetes on trust, unless the directory defines it.
 func (o reading) load(root string) (*manifest.Desired, *catalog.Catalog) {
 	files := desired.NewLoader(desired.Config{
-		Directory: root, Namespace: o.Namespace, Set: o.Set, VariablesFiles: o.VariablesFiles, Mask: o.mask, KubeVersion: o.KubeVersion, Results: o.results,
+		Directory: root, Namespace: o.Namespace, Set: o.Set, VariablesFiles: o.VariablesFiles, Mask: o.mask, KubeVersion: o.KubeVersion, Results: o.results, Installations: o.installations,
 	})
 	files.Read()
 	dir := files.Desired(catalog.BuiltIn(o.KubeMinor, nil)).Directory

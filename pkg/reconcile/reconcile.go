@@ -165,6 +165,7 @@ func (r *Reconciler) Run(ctx context.Context) error {
 		Config: r.engineConfig("run"), Resync: o.Resync, Mode: modes[o.Election], Probes: &r.probes,
 		Election: cluster.NewElection(r.client, r.locator, o.Hostname, o.Logger),
 	}
+	daemon.Candidate.Master = o.Hostname + ":" + daemon.Candidate.Directory
 	return daemon.Run(ctx)
 }
 

@@ -25,18 +25,21 @@ const (
 	HoldCertificate HoldKind = "certificate"
 	// HoldRollback is an addon that stays at an earlier version than its files have.
 	HoldRollback HoldKind = "rollback"
+	// HoldOutdated is a leader that does not apply its files, since the set has moved on from them.
+	HoldOutdated HoldKind = "outdated"
 )
 
 // HoldKinds lists them.
 func HoldKinds() []HoldKind {
-	return []HoldKind{HoldOrder, HoldGrace, HoldSuccessor, HoldMass, HoldCoverage, HoldTraffic, HoldLeftBehind, HoldHook, HoldCertificate, HoldRollback}
+	return []HoldKind{HoldOrder, HoldGrace, HoldSuccessor, HoldMass, HoldCoverage, HoldTraffic, HoldLeftBehind, HoldHook, HoldCertificate, HoldRollback, HoldOutdated}
 }
 
 // Hold is a part of a manifest that is put off, or an effect of one that a person must confirm.
 type Hold struct {
-	// Kind is HoldTraffic, HoldCoverage, HoldHook or HoldRollback.
-	Kind  HoldKind `json:"kind"`
-	Addon string   `json:"addon"`
+	// Kind is HoldTraffic, HoldCoverage, HoldHook, HoldRollback or HoldOutdated.
+	Kind HoldKind `json:"kind"`
+	// Addon is "" for a hold on the whole set.
+	Addon string `json:"addon"`
 	// Object is zero for a hold on the whole addon.
 	Object Object `json:"object,omitzero"`
 	Reason string `json:"reason"`

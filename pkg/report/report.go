@@ -84,6 +84,7 @@ func States() []State {
 type Addon struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
+	Phase Phase  `json:"phase,omitempty"`
 	// Ready counts those of its Objects that are applied and healthy.
 	Ready   int `json:"ready"`
 	Objects int `json:"objects"`

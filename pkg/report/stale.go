@@ -49,6 +49,8 @@ const (
 	CauseUnreadableFile Cause = "UnreadableFile"
 	// CauseEmptyDirectory means that no manifest names any object.
 	CauseEmptyDirectory Cause = "EmptyDirectory"
+	// CauseOutdatedFiles means that the set has moved on from the files of the daemon that leads.
+	CauseOutdatedFiles Cause = "OutdatedFiles"
 	// CauseLedgerUnavailable means that the ledger cannot be read or written.
 	CauseLedgerUnavailable Cause = "LedgerUnavailable"
 	// CauseIncompleteFile means that the object's own file may name more than could be read from it.

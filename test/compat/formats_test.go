@@ -19,10 +19,11 @@ import (
 	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/object/health"
+	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/masters"
-	"github.com/addonmanager/addon-manager/internal/plan/rollback"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
@@ -78,7 +79,7 @@ var formats = map[string]struct {
 	goType reflect.Type
 	reread func([]byte) []byte
 }{
-	"ledger": {reflect.TypeFor[ledger.Ledger](), func(data []byte) []byte {
+	"ledger": {ledger.StoredType(), func(data []byte) []byte {
 		stored := store.From(configMap("ledger.json", data))
 		return []byte(must(stored.Encode(), stored.Unreadable))
 	}},
@@ -86,6 +87,7 @@ var formats = map[string]struct {
 		return tree.Encode(must(store.StatusIn(configMap("status.json", data))))
 	}},
 	"memory":          {reflect.TypeFor[memory.Memory](), func(data []byte) []byte { return must(memory.Decode(data)).Encode() }},
+	"applied":         {reflect.TypeFor[applied.Header](), roundTrip[applied.Header]},
 	"history-header":  {reflect.TypeFor[history.Header](), roundTrip[history.Header]},
 	"history-content": {reflect.TypeFor[history.Content](), roundTrip[history.Content]},
 	"versions":        {reflect.TypeFor[admin.HistoryResult](), roundTrip[admin.HistoryResult]},
@@ -118,7 +120,7 @@ func TestEveryFieldHasAFixture(t *testing.T) {
 			all = append(all, fixture(name)...)
 		}
 		eachField(f.goType, func(_ reflect.Type, field reflect.StructField) {
-			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "-" && !strings.Contains(string(all), `"`+key+`":`) {
+			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous && !strings.Contains(string(all), `"`+key+`":`) {
 				t.Errorf("no fixture of the %s has %q", format, key)
 			}
 		})
@@ -132,7 +134,7 @@ func eachField(t reflect.Type, visit func(reflect.Type, reflect.StructField)) {
 		eachField(t.Elem(), visit)
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if field.IsExported() && strings.Contains(t.PkgPath(), "addon-manager") {
+			if field.IsExported() && field.Tag.Get("json") != "-" && strings.Contains(t.PkgPath(), "addon-manager") {
 				visit(t, field)
 				eachField(field.Type, visit)
 			}
@@ -154,7 +156,7 @@ func TestMarksDigestsAndHandoverState(t *testing.T) {
 
 	// Ledgers hold these digests: other ones would run Jobs again and take released addons back.
 	loaded := desired.Load(desired.Config{Directory: filepath.Join("testdata", "v1-manifest.yaml"), Namespace: "kube-system", Set: "default"}, catalog.BuiltIn(catalog.NewestMinor, nil))
-	if got := loaded.Entries[0].Digest + " " + loaded.Addons[0].Digest; got != "2e9cec77c414207f aea17a9f14c1d64e" || live.AppliedDigest != loaded.Entries[0].Digest {
+	if got := loaded.Entries[0].Digest + " " + loaded.Addons[0].Version.Objects; got != "2e9cec77c414207f aea17a9f14c1d64e" || live.AppliedDigest != loaded.Entries[0].Digest {
 		t.Errorf("the digests are %s, and the live object's %s", got, live.AppliedDigest)
 	}
 }
@@ -191,9 +193,10 @@ func TestAStoredVersionCanBeRestored(t *testing.T) {
 		t.Errorf("it is looked for under the ID %s", id)
 	}
 	stored := history.From([]*object.Object{secret})
-	restored := rollback.Target{Addon: "dns", ID: id, Number: stored.LastHealthy()}.Restoration(stored.Content(3))
+	content, err := stored.Content(3)
+	restored := rollback.Target{Addon: "dns", ID: id, Number: stored.LastHealthy()}.Restoration(content, err, nil)
 	m := must(restored, restored.Err).Manifests[0]
-	if got := m.ID() + " " + restored.Restarts[m.Key] + " " + restored.Digest; got != "Deployment.apps/kube-system/dns 2026-01-02T03:04:05.678Z 8341ee2828eecf14" {
+	if got := m.ID() + " " + restored.Restarts[m.Key] + " " + restored.Version.Objects; got != "Deployment.apps/kube-system/dns 2026-01-02T03:04:05.678Z 8341ee2828eecf14" {
 		t.Errorf("it is restored as %s", got)
 	}
 }
@@ -214,7 +217,7 @@ func TestAStoredKeyGivesTheSameDigest(t *testing.T) {
 	loader := desired.NewLoader(desired.Config{Directory: filepath.Join("testdata", "v1-secret-manifest.yaml"), Namespace: "kube-system", Set: "default"})
 	loader.UseKey(store.KeyIn(stored))
 	loader.Read()
-	if got := loader.Desired(catalog.BuiltIn(catalog.NewestMinor, nil)).Addons[0].Digest; got != "c1aa77e62b36cde6" {
+	if got := loader.Desired(catalog.BuiltIn(catalog.NewestMinor, nil)).Addons[0].Version.Objects; got != "c1aa77e62b36cde6" {
 		t.Errorf("the digest is %s", got)
 	}
 }

@@ -93,15 +93,15 @@ func TestAStoredDigestConfirmsNoPassword(t *testing.T) {
 		return len(l.Masters) > 0 && l.Masters[0].Digest != ""
 	})
 	daemon.stop()
-	w.omits(w.stored(), app.FormerDigests[0], app.Entries[0].Digest, loader.Summary().Digest)
-	w.mentions(w.stored(), plain.Digest)
+	w.omits(w.stored(), app.UnsealedDigest, app.Entries[0].Digest, loader.Summary().Digest)
+	w.mentions(w.stored(), plain.Version.Objects)
 
 	// The first release stored the plain digest, and its release must last until the password changes.
-	w.patch(w.ledgerRef(), fmt.Sprintf(`data: {ledger.json: '{"version":1,"addons":{"app":{"digest":%q}},"released":{"app":{"digest":%[1]q}}}'}`, app.FormerDigests[0]))
+	w.patch(w.ledgerRef(), fmt.Sprintf(`data: {ledger.json: '{"version":1,"addons":{"app":{"digest":%q}},"released":{"app":{"digest":%[1]q}}}'}`, app.UnsealedDigest))
 	for range 2 {
 		w.shows(w.sync(), inState("app", report.Released))
 	}
-	w.omits(w.stored(), app.FormerDigests[0])
+	w.omits(w.stored(), app.UnsealedDigest)
 	write("changed")
 	w.shows(w.sync(), inState("app", report.Healthy))
 

@@ -9,6 +9,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -19,10 +20,10 @@ func (h Home) MemoryKey(id string) object.Key {
 	return object.Key{Kind: object.Secret, Namespace: h.Namespace, Name: h.Name() + "-memory-" + id}
 }
 
-// IsRecord reports whether an object is the set's ledger, status or Lease, or one of its memories.
+// IsRecord reports whether an object is one in which the set keeps its own state.
 func (h Home) IsRecord(o *object.Object) bool {
 	return o.Namespace == h.Namespace && (o.Name == h.Name() || o.Name == h.KeyName() || o.Key == h.LedgerKey() || o.Labels[memory.Label] == h.Set ||
-		o.Labels[history.SetLabel] == h.Set || o.Labels[MasterLabel] == h.Set)
+		o.Labels[history.SetLabel] == h.Set || o.Labels[applied.Label] == h.Set || o.Labels[MasterLabel] == h.Set)
 }
 
 // SaveMemory replaces exactly the version that an update was made from. If another came between, IsRace is true of the error.

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,10 +21,14 @@ type Addon struct {
 	Hooks []*Hook
 	// Prune holds whitelist entries that are added for this addon's objects.
 	Prune []string
-	// Digest changes with the addon's objects and hooks, not with their order or their comments.
-	Digest string
-	// FormerDigests is empty unless it has a Secret. They must never be stored.
-	FormerDigests []string
+	// Chart is zero unless the addon has one.
+	Chart ChartSource
+	// Version does not change with the order of the objects, or with comments.
+	Version Version
+	// UnsealedDigest is "" unless the addon has a Secret. It must never be stored.
+	UnsealedDigest string
+	// Secrets holds the values of the secret variables that it uses, by name.
+	Secrets map[string]string
 	// After lists the addons that must be healthy for this one to change.
 	After []string
 	// Fault is a wrong name in After, or a cycle.
@@ -39,8 +42,9 @@ type Addon struct {
 	// Restored is nil unless the addon is rolled back.
 	Restored *Restoration
 
+	files     *Addon
 	afterFrom Origin
-	// digested are the entries that count in Digest.
+	// digested are the entries that count in Version.
 	digested []*Entry
 }
 
@@ -49,14 +53,16 @@ func (a *Addon) Whole() bool { return !a.Unreadable && !a.HasBlankFile }
 
 // newAddon has all but the entries. bind is for its hooks.
 func (b *Binder) newAddon(name string, dir *Directory, bind func(*Manifest) *Entry) *Addon {
-	addon, document := &Addon{Name: name}, dir.Documents[name]
+	addon := &Addon{Name: name, Chart: dir.ChartSources[name]}
+	document := dir.Documents[name]
 	if document == nil {
 		return addon
 	}
-	addon.Prune, addon.After, addon.afterFrom = document.Prune, slices.Clone(document.After), document.From
+	addon.Prune = document.Prune
+	addon.After, addon.afterFrom = slices.Clone(document.After), document.From
 	addon.Rollback, addon.Restarts = document.Rollback, document.Restarts
 	if document.Chart.Name != "" {
-		addon.Release = &Release{Name: document.Release, Namespace: cmp.Or(document.Namespace, b.Namespace)}
+		addon.Release = new(addon.Chart.Release)
 	}
 	if chart := dir.Charts[name]; chart != nil {
 		for _, m := range chart.Hooks {
@@ -86,9 +92,10 @@ func (d *Desired) groupAddons(previous *Desired, key string) {
 	}
 	for _, addon := range d.AddonByName {
 		if same := previous.unchanged(addon); same != nil {
-			addon.Digest, addon.FormerDigests = same.Digest, same.FormerDigests
+			addon.Version, addon.Secrets = same.Version, same.Secrets
+			addon.UnsealedDigest = same.UnsealedDigest
 		} else {
-			addon.setDigest(key)
+			addon.setVersion(key)
 		}
 		addon.digested = slices.Clip(addon.Entries)
 		slices.Sort(addon.After)
@@ -103,12 +110,12 @@ func (d *Desired) groupAddons(previous *Desired, key string) {
 	}
 }
 
-// unchanged returns its addon that has the same entries, or nil. The receiver may be nil.
+// unchanged returns the earlier addon of that name if it has the same entries and no chart, or nil. The receiver may be nil.
 func (d *Desired) unchanged(addon *Addon) *Addon {
 	if d == nil {
 		return nil
 	}
-	if same := d.AddonByName[addon.Name]; same != nil && len(same.Hooks)+len(addon.Hooks) == 0 && slices.Equal(same.digested, addon.Entries) {
+	if same := d.AddonByName[addon.Name]; same != nil && same.Release == nil && addon.Release == nil && len(same.Hooks)+len(addon.Hooks) == 0 && slices.Equal(same.digested, addon.Entries) {
 		return same
 	}
 	return nil

@@ -30,7 +30,10 @@ type AddonDocument struct {
 	Chart       Path
 	ValuesFiles []Path
 	Values      tree.Map
-	Release     string
+	// ValuesWritten describes Values.
+	ValuesWritten Written
+	// Release is "" unless the document names it.
+	Release string
 	// Namespace is "" for that of the set.
 	Namespace string
 	Mode      object.Mode
@@ -66,13 +69,14 @@ var addonFields = []string{"after", "chart", "enabled", "mode", "namespace", "pr
 
 // readAddonDocument returns what it could read even with an error, since the files that are named are no manifests.
 func readAddonDocument(d document, fields tree.Map, variables *Variables) (*AddonDocument, *LineError) {
+	written := variables.describe(fields["values"])
 	undefined := d.substitute(fields, variables, "namespace", "release")
 	r := &addonReader{document: d, fields: fields}
 	r.checkFields()
 	s := &AddonDocument{
 		From: r.origin(), Chart: Path{r.text("chart"), r.origin("chart")}, Release: r.text("release"), Namespace: r.text("namespace"),
 		Mode: object.Mode(r.text("mode")), After: r.list("after"), Prune: r.list("prune"),
-		Values: typed[tree.Map](r, "a map", "values"), Disabled: fields["enabled"] == false,
+		Values: typed[tree.Map](r, "a map", "values"), ValuesWritten: written, Disabled: fields["enabled"] == false,
 	}
 	typed[bool](r, "true or false", "enabled")
 	s.Restarts = typed[bool](r, "true or false", "restartOnConfigChange")
@@ -155,9 +159,6 @@ func (r *addonReader) fillDefaults(s *AddonDocument) {
 	if s.Mode == object.NoMode {
 		s.Mode = object.Reconcile
 	}
-	if s.Release == "" {
-		s.Release = s.From.Addon
-	}
 	if s.Chart.Name != "" && r.fields["prune"] == nil {
 		s.Prune = []string{"all"}
 	}
@@ -170,8 +171,8 @@ func (r *addonReader) checkValues(s *AddonDocument) {
 	if s.Namespace != "" && len(validation.IsDNS1123Label(s.Namespace)) > 0 {
 		r.fail("namespace must be at most 63 lower-case letters, digits and inner dashes", "namespace")
 	}
-	if s.Chart.Name != "" && (len(validation.IsDNS1123Subdomain(s.Release)) > 0 || len(s.Release) > maxReleaseName) {
-		r.fail(fmt.Sprintf("the release name %q must be at most %d lower-case letters, digits, inner dashes and dots; set release", s.Release, maxReleaseName), "release")
+	if err := CheckReleaseName(s.Release); s.Release != "" && err != nil {
+		r.fail(err.Error(), "release")
 	}
 	if err := CheckWhitelist(s.Prune); err != nil {
 		r.fail(err.Error(), "prune")
@@ -184,4 +185,12 @@ func (r *addonReader) checkValues(s *AddonDocument) {
 			r.fail(field+" needs a chart", field)
 		}
 	}
+}
+
+// CheckReleaseName applies Helm's rule.
+func CheckReleaseName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(name) > maxReleaseName {
+		return fmt.Errorf("the release name %q must be at most %d lower-case letters, digits, inner dashes and dots; set release", name, maxReleaseName)
+	}
+	return nil
 }

@@ -83,6 +83,10 @@ type Desired struct {
 	// Untouched holds the objects that a rollback leaves as they are. They have no entry, and are not stale.
 	Untouched map[object.Key]bool
 
+	// Outdated is true for the stand-in of files that the set has moved on from. It names no object.
+	Outdated bool
+
+	served *catalog.Catalog
 	// shared holds the objects that several addons define.
 	shared sets.Set[object.Key]
 	// unserved holds the kind and name of the entries whose group and scope are not certain.
@@ -132,7 +136,7 @@ func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
 	d := &Desired{
 		Directory: dir, ByKey: make(map[object.Key]*Entry, len(dir.Manifests)), Defined: map[object.Kind]*Entry{},
 		IncompleteFiles: map[string]string{}, Namespaces: map[string]bool{}, unserved: sets.New[kindAndName](),
-		AddonByName: make(map[string]*Addon, len(dir.Addons)), shared: sets.New[object.Key](), Keyed: b.Key != "",
+		AddonByName: make(map[string]*Addon, len(dir.Addons)), shared: sets.New[object.Key](), Keyed: b.Key != "", served: served,
 	}
 	for _, blank := range dir.Blank {
 		d.IncompleteFiles[blank.File] = "is blank"

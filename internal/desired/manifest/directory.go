@@ -17,10 +17,13 @@ type Contents struct {
 	Problems []Problem
 	Warnings []Problem
 	// AddonDocument and Charts are by addon.
-	Documents map[string]*AddonDocument
-	Charts    map[string]*Chart
+	Documents    map[string]*AddonDocument
+	Charts       map[string]*Chart
+	ChartSources map[string]ChartSource
 	// Disabled holds the addons with enabled: false.
 	Disabled map[string]bool
+	// Secrets holds by name the secret variables that could be read.
+	Secrets map[string]string
 }
 
 // Summary is what a master can tell of its files without a cluster.
@@ -28,7 +31,9 @@ type Summary struct {
 	Revision Revision
 	// Digest is equal for equal files and variables.
 	Digest string
-	// Sensitive is true when the values of a Secret may be in the Digest, which must then be sealed.
+	// WithSecrets also covers the values of the secret variables. It must be sealed if Sensitive.
+	WithSecrets string
+	// Sensitive is true when the values of a Secret may be in the digests, which must then be sealed.
 	Sensitive bool
 	// Fault says why the files are not whole, or is "".
 	Fault string
@@ -46,18 +51,24 @@ type Directory struct {
 	// AddonDocument holds each addon's Addon document, and Charts what its chart gave, unless that failed.
 	Documents map[string]*AddonDocument
 	Charts    map[string]*Chart
+	// ChartSources also covers the charts that failed, and those of disabled addons.
+	ChartSources map[string]ChartSource
 	// Blank lists the files that hold nothing, not even a comment.
 	Blank []Origin
 	// Addons holds every addon that has a file, readable or not, except those in Disabled.
 	Addons, Disabled map[string]bool
 	Revision         Revision
+	// Secrets holds by name the secret variables that could be read.
+	Secrets map[string]string
 }
 
 // NewDirectory parses the streams that are not parsed yet. If the result equals previous, which
 // may be nil, it returns previous itself.
 func NewDirectory(contents Contents, previous *Directory) *Directory {
-	d := &Directory{Problems: slices.Clone(contents.Problems), Addons: map[string]bool{}, Revision: contents.Revision}
-	d.Warnings, d.Documents, d.Disabled = slices.Clone(contents.Warnings), contents.Documents, contents.Disabled
+	d := &Directory{
+		Problems: slices.Clone(contents.Problems), Warnings: slices.Clone(contents.Warnings), Addons: map[string]bool{}, Revision: contents.Revision,
+		Documents: contents.Documents, ChartSources: contents.ChartSources, Disabled: contents.Disabled, Secrets: contents.Secrets,
+	}
 	if err := Parse(contents.Streams); err != nil {
 		d.Problems = append(d.Problems, Problem{Origin{File: contents.Name}, err.Error()})
 	} else {
@@ -113,5 +124,6 @@ func (d *Directory) addCharts(contents Contents) {
 func (d *Directory) equal(other *Directory) bool {
 	return slices.Equal(d.Manifests, other.Manifests) && slices.Equal(d.Problems, other.Problems) &&
 		slices.Equal(d.Blank, other.Blank) && d.Revision == other.Revision && maps.Equal(d.Addons, other.Addons) && maps.Equal(d.Disabled, other.Disabled) &&
-		slices.Equal(d.Hooks, other.Hooks) && slices.Equal(d.Warnings, other.Warnings) && maps.Equal(d.Documents, other.Documents) && maps.Equal(d.Charts, other.Charts)
+		slices.Equal(d.Hooks, other.Hooks) && slices.Equal(d.Warnings, other.Warnings) && maps.Equal(d.Documents, other.Documents) && maps.Equal(d.Charts, other.Charts) &&
+		maps.EqualFunc(d.ChartSources, other.ChartSources, ChartSource.equal) && maps.Equal(d.Secrets, other.Secrets)
 }

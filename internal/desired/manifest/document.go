@@ -62,6 +62,7 @@ func (p parser) manifests(text []byte) (manifests []*Manifest, _ *LineError) {
 			return nil
 		}
 		if fields, isMap := value.(tree.Map); isMap && p.variables != nil {
+			d.written = p.variables.describe(fields)
 			if err := d.substitute(fields, p.variables, "metadata.name", "metadata.namespace"); err != nil {
 				return err
 			}
@@ -91,6 +92,8 @@ type document struct {
 	parser
 	chunk chunk
 	nodes func() *yaml.Node
+	// written is set before variables are replaced.
+	written Written
 }
 
 func (d document) line(path []string) int {
@@ -164,6 +167,7 @@ func (d document) manifest(fields tree.Map, at []string) (*Manifest, *LineError)
 		return nil, errorAt(from.Line, "%v", err)
 	}
 	m.Invalid, m.UnknownField = locate(found.invalid), locate(found.unknown)
+	m.written = d.written
 	return m, nil
 }
 

@@ -22,6 +22,9 @@ type Manifest struct {
 	// Written is the kind as the manifest has it, perhaps under a former group.
 	Written schema.GroupVersionKind
 	Part    Part
+
+	// written describes its document, if that uses a secret variable.
+	written Written
 }
 
 // Part says which part of a chart a manifest is from.
@@ -79,7 +82,8 @@ func (m *Manifest) Edited(edit func(document tree.Map)) *Manifest {
 	edit(document)
 	// The document was parsed once already.
 	edited, _ := newManifest(document, m.From)
-	edited.Invalid, edited.UnknownField, edited.Part = m.Invalid, m.UnknownField, m.Part
+	edited.Invalid, edited.UnknownField = m.Invalid, m.UnknownField
+	edited.Part, edited.written = m.Part, m.written
 	return edited
 }
 

@@ -1,13 +1,44 @@
 package manifest
 
 import (
+	"reflect"
+
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 )
 
 // Release is the name and namespace under which a chart is rendered.
 type Release struct{ Name, Namespace string }
 
-func (r Release) String() string { return r.Namespace + "/" + r.Name }
+// String returns namespace/name, or "" for nil.
+func (r *Release) String() string {
+	if r == nil {
+		return ""
+	}
+	return r.Namespace + "/" + r.Name
+}
+
+// Installation is what a set knows of a chart addon, and the files do not say.
+type Installation struct {
+	// Release has the name that applies if the Addon document gives none.
+	Release Release
+	// Installed is true once an install of that release has completed.
+	Installed bool
+	// Refusal says why the chart must not be rendered, or is "".
+	Refusal string
+}
+
+// ChartSource is what an addon's files say of its chart, whether or not it could be rendered.
+type ChartSource struct {
+	// Written covers the chart's files and the values.
+	Written
+	// Name is the chart's own, or "" if it could not be loaded. Path is relative to the directory.
+	Name, Path string
+	// Release is the one that it is rendered for. NamedInFile is true if the Addon document gives its name.
+	Release     Release
+	NamedInFile bool
+}
+
+func (c ChartSource) equal(other ChartSource) bool { return reflect.DeepEqual(c, other) }
 
 // Chart is what a chart gave. It is not changed once it is shared.
 type Chart struct {
@@ -16,6 +47,8 @@ type Chart struct {
 	Certificates     []memory.Certificate
 	// Remembers is true when it rests on a memory in the cluster.
 	Remembers bool
+	// Installed is true if it was rendered for a release that is installed: the set said so, or the render found Helm's record or live objects.
+	Installed bool
 }
 
 // ParseRendered reads a document of a chart's output. As in Helm, the last of a repeated key counts.

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -13,13 +14,17 @@ import (
 // Restoration is an earlier version of an addon, which stands in for its files.
 type Restoration struct {
 	Number int
-	// Digest stands in for the addon's.
-	Digest    string
+	// Version stands in for the addon's.
+	Version   Version
 	Manifests []*Manifest
 	// Restarts holds the restart mark of each workload that had one.
 	Restarts map[object.Key]string
 	// Untouched lists the objects that are neither written nor pruned meanwhile.
 	Untouched []object.Key
+	// Revoked lists those of them that would bring back a secret which has been rotated since.
+	Revoked []object.Key
+	// Secrets is as in Addon.
+	Secrets map[string]string
 	// Err says why the version cannot be read. The addon then keeps its files' entries, and is left alone.
 	Err error
 }
@@ -35,10 +40,11 @@ func Stored(data []byte, from Origin) (*Manifest, error) {
 
 // Restored returns what is desired with some addons at earlier versions. They run no hooks. An object
 // that another addon names stays that one's.
-func (d *Desired) Restored(versions map[string]*Restoration, served *catalog.Catalog) *Desired {
+func (d *Desired) Restored(versions map[string]*Restoration) *Desired {
 	next := *d
-	next.ByKey, next.AddonByName, next.Namespaces = maps.Clone(d.ByKey), maps.Clone(d.AddonByName), maps.Clone(d.Namespaces)
-	next.Addons, next.Kinds, next.Entries = slices.Clone(d.Addons), slices.Clone(d.Kinds), nil
+	next.ByKey, next.Entries = maps.Clone(d.ByKey), nil
+	next.Addons, next.AddonByName = slices.Clone(d.Addons), maps.Clone(d.AddonByName)
+	next.Kinds, next.Namespaces = slices.Clone(d.Kinds), maps.Clone(d.Namespaces)
 	next.unserved, next.Untouched = d.unserved.Clone(), map[object.Key]bool{}
 	for _, addon := range d.Addons {
 		if version := versions[addon.Name]; version != nil && version.Err == nil {
@@ -49,7 +55,7 @@ func (d *Desired) Restored(versions map[string]*Restoration, served *catalog.Cat
 	}
 	for i, addon := range d.Addons {
 		if version := versions[addon.Name]; version != nil {
-			addon = next.restore(addon, version, &Binder{catalog: served})
+			addon = next.restore(addon, version)
 			next.Addons[i], next.AddonByName[addon.Name] = addon, addon
 		}
 		next.Entries = append(next.Entries, addon.Entries...)
@@ -57,13 +63,14 @@ func (d *Desired) Restored(versions map[string]*Restoration, served *catalog.Cat
 	return &next
 }
 
-func (d *Desired) restore(files *Addon, version *Restoration, b *Binder) *Addon {
+func (d *Desired) restore(files *Addon, version *Restoration) *Addon {
 	addon := *files
-	addon.Restored = version
+	addon.Restored, addon.files = version, files
 	if version.Err != nil {
 		return &addon
 	}
-	addon.Digest, addon.Entries, addon.Hooks = version.Digest, nil, nil
+	addon.Version, addon.Secrets = version.Version, version.Secrets
+	addon.Entries, addon.Hooks = nil, nil
 	for _, key := range version.Untouched {
 		d.Untouched[key] = true
 	}
@@ -76,7 +83,7 @@ func (d *Desired) restore(files *Addon, version *Restoration, b *Binder) *Addon 
 		if d.ByKey[m.Key] != nil {
 			continue
 		}
-		e := b.bind(m, nil, nil)
+		e := d.BindStored(m)
 		d.ByKey[e.Key], addon.Entries = e, append(addon.Entries, e)
 		if e.Unserved {
 			d.unserved.Insert(kindAndNameOf(e.Key))
@@ -88,4 +95,30 @@ func (d *Desired) restore(files *Addon, version *Restoration, b *Binder) *Addon 
 		}
 	}
 	return &addon
+}
+
+// AsWritten returns the addon as its files have it, also while it is rolled back.
+func (a *Addon) AsWritten() *Addon { return cmp.Or(a.files, a) }
+
+// BindStored binds a manifest that was once applied to the same server as the files.
+func (d *Desired) BindStored(m *Manifest) *Entry {
+	return (&Binder{catalog: d.served}).bind(m, nil, nil)
+}
+
+// Outdated returns the stand-in for files at this revision that the set has moved on from.
+func Outdated(revision Revision, served *catalog.Catalog) *Desired {
+	d := (&Binder{}).Bind(&Directory{Revision: revision}, served)
+	d.Outdated = true
+	return d
+}
+
+// WithUnreadable adds addons of which no file could be read.
+func (d *Desired) WithUnreadable(names []string) *Desired {
+	next := *d
+	next.Addons, next.AddonByName = slices.Clone(d.Addons), maps.Clone(d.AddonByName)
+	for _, name := range names {
+		addon := &Addon{Name: name, Unreadable: true}
+		next.Addons, next.AddonByName[name] = append(next.Addons, addon), addon
+	}
+	return &next
 }

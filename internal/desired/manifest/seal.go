@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/secret"
@@ -36,38 +37,23 @@ func (m *Manifest) sealed(key string) string {
 // StoredDigest stands for the manifest wherever more than a Secret's readers can see it.
 func (e *Entry) StoredDigest() string { return e.sealed(e.key) }
 
-// HasDigest also knows the digests that the same files had in the first release, or before there was a key.
-func (a *Addon) HasDigest(digest string) bool {
-	return digest == a.Digest || slices.Contains(a.FormerDigests, digest)
+// NeedsKey reports whether the version of any addon depends on the key.
+func (d *Desired) NeedsKey() bool {
+	return slices.ContainsFunc(d.Addons, func(a *Addon) bool { return a.UnsealedDigest != "" || a.Release != nil })
 }
 
-func (a *Addon) manifests() (all []*Manifest) {
-	for _, e := range a.Entries {
-		all = append(all, e.Manifest)
-	}
-	for _, hook := range a.Hooks {
-		all = append(all, hook.Manifest)
-	}
-	return all
+// Sealed is a digest under a key, with a fingerprint of that key. A digest that needs no key has none.
+type Sealed string
+
+// SealWith seals a digest so that it can be told from one under another key.
+func SealWith(key, digest string) Sealed { return Sealed(Seal(key, "")[:6] + "." + Seal(key, digest)) }
+
+// Comparable is false for digests under different keys, which differ whatever they were made of.
+func (s Sealed) Comparable(other Sealed) bool { return s.fingerprint() == other.fingerprint() }
+
+// UnderAnotherKey is true for two digests that are both sealed, and not Comparable.
+func (s Sealed) UnderAnotherKey(other Sealed) bool {
+	return s.fingerprint() != "" && other.fingerprint() != "" && !s.Comparable(other)
 }
 
-func (a *Addon) setDigest(key string) {
-	all := a.manifests()
-	digestBy := func(of func(*Manifest) string) string {
-		digests := make([]string, len(all))
-		for i, m := range all {
-			digests[i] = of(m)
-		}
-		slices.Sort(digests)
-		return object.Digest(digests...)
-	}
-	a.Digest = digestBy(func(m *Manifest) string { return m.sealed(key) })
-	if slices.ContainsFunc(all, (*Manifest).IsSecret) {
-		a.FormerDigests = []string{digestBy(func(m *Manifest) string { return m.Digest }), digestBy(func(m *Manifest) string { return m.sealed("") })}
-	}
-}
-
-// HasSecrets reports whether any addon's digest depends on the key.
-func (d *Desired) HasSecrets() bool {
-	return slices.ContainsFunc(d.Addons, func(a *Addon) bool { return len(a.FormerDigests) > 0 })
-}
+func (s Sealed) fingerprint() string { return string(s[:strings.Index(string(s), ".")+1]) }

@@ -102,13 +102,14 @@ func variableOf(value tree.Value, root *yaml.Node, name string) (_ Variable, pro
 }
 
 // ParseValues reads a values file, and returns its documents with the variables replaced.
-func ParseValues(data []byte, variables *Variables) (documents []tree.Map, _ *LineError) {
+func ParseValues(data []byte, variables *Variables) (documents []tree.Map, written Written, _ *LineError) {
 	likeHelm := parser{onlyYAML: true, repeated: func(*LineError) {}}
 	err := likeHelm.eachMap(data, "a map of values", func(d document, fields tree.Map) *LineError {
 		documents = append(documents, fields)
+		written.Add(variables.describe(fields))
 		return d.substitute(fields, variables)
 	})
-	return documents, err
+	return documents, written, err
 }
 
 func (p parser) eachMap(data []byte, expected string, use func(document, tree.Map) *LineError) *LineError {
@@ -224,4 +225,18 @@ func (s *substitution) text(text string, path []string) string {
 		}
 		return written
 	})
+}
+
+// Secrets returns by name the secret variables that have a value. The receiver may be nil.
+func (v *Variables) Secrets() map[string]string {
+	if v == nil || v.Unusable != "" {
+		return nil
+	}
+	secrets := map[string]string{}
+	for name, variable := range v.ByName {
+		if variable.File != "" && variable.Unusable == "" {
+			secrets[name] = variable.Text
+		}
+	}
+	return secrets
 }

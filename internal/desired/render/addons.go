@@ -16,7 +16,7 @@ import (
 type arrangement struct {
 	streams            []*manifest.Stream
 	documents          map[string]*manifest.AddonDocument
-	disabled           map[string]bool
+	disabled           map[string]*manifest.AddonDocument
 	problems, warnings []manifest.Problem
 	interest           source.Interest
 }
@@ -30,7 +30,7 @@ type declaration struct {
 }
 
 func (r *Renderer) arrange() {
-	r.arranged = arrangement{documents: map[string]*manifest.AddonDocument{}, disabled: map[string]bool{}}
+	r.arranged = arrangement{documents: map[string]*manifest.AddonDocument{}, disabled: map[string]*manifest.AddonDocument{}}
 	r.refreshVariables()
 	declared := r.findDeclarations()
 	named := r.prepareCharts(declared)
@@ -45,7 +45,7 @@ func (r *Renderer) arrange() {
 		case d.problem != nil:
 			r.arranged.problems = append(r.arranged.problems, *d.problem)
 		case d.Disabled:
-			r.arranged.disabled[addon] = true
+			r.arranged.disabled[addon] = d.AddonDocument
 		default:
 			r.arranged.documents[addon] = d.AddonDocument
 		}
@@ -66,7 +66,8 @@ func (r *Renderer) refreshVariables() {
 		reading = r.reading
 	}
 	r.reading = reading
-	r.arranged.problems, r.arranged.warnings, r.arranged.interest = slices.Clone(reading.problems), slices.Clone(reading.warnings), reading.interest
+	r.arranged.problems, r.arranged.warnings = slices.Clone(reading.problems), slices.Clone(reading.warnings)
+	r.arranged.interest = reading.interest
 	if reading.Equal(r.variables) {
 		return
 	}

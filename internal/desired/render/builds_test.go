@@ -43,7 +43,7 @@ func TestWhatKustomizeBuildsIsBuilt(t *testing.T) {
 func TestABlankResourceKeepsWhatCameFromIt(t *testing.T) {
 	var r Renderer
 	r.Prepare(sources(t, map[string]string{"a/kustomization.yaml": "resources: [b.yaml, blank.yaml]", "a/b.yaml": configMap, "a/blank.yaml": "\n"})[0].Snapshot(""))
-	if dir := manifest.NewDirectory(r.Render(), nil); len(dir.Manifests) != 1 || len(dir.Blank) != 1 {
+	if dir := manifest.NewDirectory(r.Render(Target{}), nil); len(dir.Manifests) != 1 || len(dir.Blank) != 1 {
 		t.Errorf("got %+v", dir)
 	}
 }
@@ -107,7 +107,7 @@ func TestASlowBuildHoldsUpNothingAndAFailedOneIsNotRepeated(t *testing.T) {
 	var r Renderer
 	read := func() *manifest.Directory {
 		r.Prepare(source.InFS(files, "").Snapshot(""))
-		return manifest.NewDirectory(r.Render(), nil)
+		return manifest.NewDirectory(r.Render(Target{}), nil)
 	}
 	read()
 	r.Wake = func() { ended <- struct{}{} }

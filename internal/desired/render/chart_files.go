@@ -39,6 +39,8 @@ type chartFiles struct {
 	damage  error
 
 	values tree.Map
+	// written describes the values.
+	written manifest.Written
 	// valuesText is the values files as they are written.
 	valuesText []byte
 	// valuesFrom, variables and valuesStamps are what values was made from.
@@ -64,8 +66,8 @@ func (r *Renderer) prepareCharts(declared map[string]*declaration) sets.Set[stri
 			continue
 		}
 		run := cmp.Or(previous[addon], &chartRun{})
-		r.charts[addon], run.document, run.stream = run, d.AddonDocument, nil
-		run.frozen = false
+		r.charts[addon], run.document = run, d.AddonDocument
+		run.stream, run.frozen = nil, false
 		problem := cmp.Or(run.listFiles(&found[0]), run.readValues(found[1:], r.variables))
 		if !run.frozen || run.out == nil && run.result == nil {
 			run.unreadable = problem
@@ -111,7 +113,8 @@ func (c *chartFiles) listFiles(at *namedPath) *manifest.Problem {
 		}
 		c.changed, stamps[name] = c.changed || failure != nil || content.Changed, content.Stamp
 	}
-	c.changed, c.stamps, c.frozen = c.changed || len(stamps) != len(c.stamps), stamps, errors.Is(err, source.ErrBeingWritten)
+	c.changed = c.changed || len(stamps) != len(c.stamps)
+	c.stamps, c.frozen = stamps, errors.Is(err, source.ErrBeingWritten)
 	if err != nil {
 		return at.problem(err)
 	}
@@ -161,7 +164,9 @@ func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables
 	if same {
 		return nil
 	}
-	c.valuesFrom, c.variables, c.valuesStamps, c.valuesText = nil, variables, nil, nil
+	c.valuesFrom, c.variables = nil, variables
+	c.valuesStamps, c.valuesText = nil, nil
+	written := manifest.Written{}
 	var layers []tree.Map
 	for _, file := range files {
 		if file.err != nil {
@@ -172,7 +177,7 @@ func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables
 			c.frozen = c.frozen || errors.Is(err, source.ErrBeingWritten)
 			return file.problem(err)
 		}
-		documents, invalid := manifest.ParseValues(content.Data, variables)
+		documents, inFile, invalid := manifest.ParseValues(content.Data, variables)
 		if invalid != nil {
 			at := manifest.Origin{Addon: c.document.From.Addon, File: file.written.Name, Line: invalid.Line}
 			if !path.IsAbs(at.File) {
@@ -180,6 +185,7 @@ func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables
 			}
 			return &manifest.Problem{Origin: at, Message: invalid.Message}
 		}
+		written.Add(inFile)
 		text, _ := manifest.ToText(content.Data)
 		c.valuesText = append(c.valuesText, text...)
 		layers, c.valuesStamps = append(layers, documents...), append(c.valuesStamps, content.Stamp)
@@ -187,6 +193,8 @@ func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables
 	values := chart.MergeValues(append(layers, c.document.Values)...)
 	c.changed = c.changed || !reflect.DeepEqual(values, c.values)
 	c.values, c.valuesFrom = values, c.document
+	written.Add(c.document.ValuesWritten)
+	c.written = written
 	return nil
 }
 

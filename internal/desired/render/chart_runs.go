@@ -38,6 +38,8 @@ type Cluster interface {
 type Target struct {
 	Served         *catalog.Catalog
 	Set, Namespace string
+	// Installations is by addon.
+	Installations map[string]manifest.Installation
 	// Cluster is nil when there is none. KubeVersion then counts, and Results, by memory.ID, is read and added to.
 	Cluster     Cluster
 	KubeVersion string
@@ -49,25 +51,33 @@ type Target struct {
 // chartRun is one addon's chart and its last render.
 type chartRun struct {
 	chartFiles
-	// out is nil while no render of the present inputs has ended.
-	out *chart.Output
-	// What the last render was started for.
-	release manifest.Release
-	from    manifest.Origin
-	served  *catalog.Catalog
-	// compared holds the version of each object that was last found to be as the render saw it.
-	compared map[chart.Read]*object.Object
+	lastRender
+	// refusal says why its release cannot be used, or is "".
+	refusal string
 	// recheck is true when what no watch follows must be read again.
 	recheck bool
 
 	// result gets the output of a render that is under way, and is nil when none is.
 	result chan *chart.Output
 	cancel context.CancelFunc
+	// delay is the wait after the last failure to read or write the cluster.
+	delay time.Duration
+}
 
+// lastRender is what a render was started for, and what came of it.
+type lastRender struct {
+	installed *bool
+	release   manifest.Release
+	from      manifest.Origin
+	served    *catalog.Catalog
+
+	// out is nil until it has ended.
+	out *chart.Output
+	// compared holds the version of each object that was last found to be as the render saw it.
+	compared map[chart.Read]*object.Object
 	// unsaved is the failure to store the memory. retryAt is set after that, and after a failed read.
 	unsaved error
 	retryAt time.Time
-	delay   time.Duration
 }
 
 func (c *chartRun) stop() {
@@ -82,6 +92,7 @@ func (r *Renderer) RunCharts(ctx context.Context, target Target) (changed bool) 
 	if r.ended == nil {
 		r.ended = make(chan struct{}, 1)
 	}
+	changed = r.checkReleases(target)
 	// An object may change between a render and the start of its watch.
 	const attempts = 3
 	for range attempts {
@@ -170,24 +181,25 @@ func (c *chartRun) clusterChanged(target Target) bool {
 }
 
 func (r *Renderer) startIfNeeded(ctx context.Context, c *chartRun, target Target) bool {
-	release := manifest.Release{Name: c.document.Release, Namespace: cmp.Or(c.document.Namespace, target.Namespace)}
+	release := target.releaseOf(c.document)
 	// Every object records its file, so that must not change with the chart's version.
 	from := manifest.Origin{Addon: c.document.From.Addon, File: c.document.From.File}
 	in := chart.Input{
-		Values: c.values, Release: release, Set: target.Set, From: from, Served: target.Served, KubeVersion: target.KubeVersion,
+		Values: c.values, ValuesWritten: c.written.Digest, Release: release, Installed: target.installed(c.document),
+		Set: target.Set, From: from, Served: target.Served, KubeVersion: target.KubeVersion,
 		Cluster: target.Cluster, Results: target.Results[memory.ID(release.Namespace, release.Name)], ChartAddons: slices.Collect(maps.Keys(r.charts)),
 	}
-	outdated := c.changed || c.release != release || c.from != from || c.clusterChanged(target)
+	outdated := c.changed || c.release != release || c.from != from || c.installChanged(in.Installed) || c.clusterChanged(target)
 	if !outdated && c.recheck && c.out != nil && target.Cluster != nil {
 		outdated = c.out.Outdated(ctx, in)
 	}
-	c.recheck = false
+	c.recheck, c.installed = false, in.Installed
 	if !outdated {
 		return false
 	}
 	c.stop()
-	c.changed, c.release, c.from, c.served, c.compared = false, release, from, target.Served, map[chart.Read]*object.Object{}
-	c.out, c.unsaved, c.retryAt = nil, nil, time.Time{}
+	c.changed = false
+	c.lastRender = lastRender{installed: in.Installed, release: release, from: from, served: target.Served, compared: map[chart.Read]*object.Object{}}
 	var err error
 	if in.Files, err = c.readFiles(); err != nil {
 		c.out = &chart.Output{Err: err}
@@ -262,6 +274,8 @@ func (c *chartRun) problem() *manifest.Problem {
 	switch {
 	case c.unreadable != nil:
 		return c.unreadable
+	case c.refusal != "":
+		return &manifest.Problem{Origin: c.document.From, Message: c.refusal}
 	case c.out == nil:
 		why = "it is still being rendered"
 	case c.out.Err != nil:
@@ -315,7 +329,8 @@ func (r *Renderer) Saved(update memory.Update, secret *object.Object, err error,
 			run.changed = true
 		default:
 			read := chart.Read{Resource: catalog.Secrets, Key: secret.Key}
-			run.out.Update, run.out.Reads[read], run.delay = nil, chart.Fingerprint(secret), 0
+			run.out.Update, run.delay = nil, 0
+			run.out.Reads[read] = chart.Fingerprint(secret)
 			delete(run.compared, read)
 		}
 	}

@@ -42,7 +42,7 @@ func sources(t *testing.T, files map[string]string) []source.Source {
 func describe(s source.Source) (manifests, problems string) {
 	var r Renderer
 	r.Prepare(s.Snapshot(""))
-	dir := manifest.NewDirectory(r.Render(), nil)
+	dir := manifest.NewDirectory(r.Render(Target{}), nil)
 	for _, m := range dir.Manifests {
 		manifests += string(m.JSON)
 	}

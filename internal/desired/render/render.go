@@ -2,7 +2,6 @@
 package render
 
 import (
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -96,27 +95,30 @@ func (r *Renderer) prepare(file source.File, previous output) output {
 	}
 }
 
-// Render returns what the prepared snapshot holds, with the charts as RunCharts left them.
-func (r *Renderer) Render() manifest.Contents {
+// Render returns what the prepared snapshot holds, with the charts as RunCharts left them for this target.
+func (r *Renderer) Render(target Target) manifest.Contents {
 	a := r.arranged
 	contents := manifest.Contents{
-		Name: r.snapshot.Name, Revision: r.snapshot.Revision, Streams: slices.Clone(a.streams), Problems: slices.Clone(a.problems),
-		Warnings: a.warnings, Documents: a.documents, Disabled: a.disabled, Charts: map[string]*manifest.Chart{},
+		Name: r.snapshot.Name, Revision: r.snapshot.Revision, Streams: slices.Clone(a.streams), Problems: slices.Clone(a.problems), Warnings: a.warnings,
+		Documents: a.documents, Disabled: map[string]bool{}, Charts: map[string]*manifest.Chart{}, ChartSources: map[string]manifest.ChartSource{},
+		Secrets: r.variables.Secrets(),
 	}
-	releases := map[manifest.Release]*chartRun{}
+	for addon, document := range a.disabled {
+		contents.Disabled[addon] = true
+		if document.Chart.Name != "" {
+			contents.ChartSources[addon] = target.sourceOf(document)
+		}
+	}
 	for _, addon := range slices.Sorted(maps.Keys(r.charts)) {
 		run := r.charts[addon]
-		problem := run.problem()
-		if first := releases[run.release]; problem == nil && first != nil {
-			problem = &manifest.Problem{Origin: run.document.From, Message: fmt.Sprintf("%s has the same release and namespace", first.document.From)}
-		}
+		contents.ChartSources[addon] = run.source(target)
 		// A file is applied whole or not at all, with the chart that it names.
-		switch {
+		switch problem := run.problem(); {
 		case problem != nil:
 			contents.Problems = append(contents.Problems, *problem)
 			contents.Streams = slices.DeleteFunc(contents.Streams, func(s *manifest.Stream) bool { return s == run.stream && !s.Failed() })
 		case run.stream == nil || !run.stream.Failed():
-			contents.Charts[addon], releases[run.release] = run.out.Chart, run
+			contents.Charts[addon] = run.out.Chart
 		}
 	}
 	return contents

@@ -5,18 +5,42 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/desired/render/chart"
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 
-// Summary describes the prepared snapshot, whose streams must have been parsed. It renders no chart.
-func (r *Renderer) Summary() manifest.Summary {
-	var parts []string
+// Digest describes the prepared snapshot, whose streams must have been parsed, but does not look for faults.
+func (r *Renderer) Digest() manifest.Summary {
+	parts := make([]string, 0, 2*len(r.outputs))
 	for i, file := range r.snapshot.Files {
-		parts = append(parts, file.Origin.File, fmt.Sprint(r.outputs[i].stamp.Hash(), r.outputs[i].built))
+		parts = append(parts, file.Origin.File, strconv.FormatUint(r.outputs[i].stamp.Hash(), 10)+" "+strconv.FormatUint(r.outputs[i].built, 10))
 	}
+	for _, addon := range slices.Sorted(maps.Keys(r.charts)) {
+		parts = append(parts, r.charts[addon].digest())
+	}
+	var secrets []string
+	if r.variables != nil && len(r.arranged.documents) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(r.variables.ByName)) {
+			if variable := r.variables.ByName[name]; variable.File == "" {
+				parts = append(parts, name, fmt.Sprint(variable.Text, variable.Value))
+			} else {
+				secrets = append(secrets, name, variable.Text)
+			}
+		}
+	}
+	summary := manifest.Summary{Revision: r.snapshot.Revision, Digest: object.Digest(parts...)}
+	summary.WithSecrets = object.Digest(append(secrets, summary.Digest)...)
+	// A Secret's values may be in a chart, in a values file, or in a manifest that is not in use.
+	hasOtherFiles := len(r.charts) > 0 || len(r.arranged.streams) < len(r.outputs)
+	summary.Sensitive = hasOtherFiles || len(secrets) > 0 || slices.ContainsFunc(r.arranged.streams, (*manifest.Stream).MayHoldSecret)
+	return summary
+}
+
+// Summary is Digest with the first fault of the files. It renders no chart.
+func (r *Renderer) Summary() manifest.Summary {
 	var fault *manifest.Problem
 	if len(r.arranged.problems) > 0 {
 		fault = &r.arranged.problems[0]
@@ -26,18 +50,9 @@ func (r *Renderer) Summary() manifest.Summary {
 	}
 	for _, addon := range slices.Sorted(maps.Keys(r.charts)) {
 		run := r.charts[addon]
-		parts, fault = append(parts, run.digest()), cmp.Or(fault, run.unreadable, run.checkUnpacks())
+		fault = cmp.Or(fault, run.unreadable, run.checkUnpacks())
 	}
-	if r.variables != nil && len(r.arranged.documents) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(r.variables.ByName)) {
-			if variable := r.variables.ByName[name]; variable.File == "" {
-				parts = append(parts, name, fmt.Sprint(variable.Text, variable.Value))
-			}
-		}
-	}
-	summary := manifest.Summary{Revision: r.snapshot.Revision, Digest: object.Digest(parts...)}
-	// Any file that is not a plain manifest in use may hold one.
-	summary.Sensitive = len(r.charts) > 0 || len(r.arranged.streams) < len(r.outputs) || slices.ContainsFunc(r.arranged.streams, (*manifest.Stream).MayHoldSecret)
+	summary := r.Digest()
 	if fault != nil {
 		summary.Fault = fault.Origin.String() + ": " + fault.Message
 	}

@@ -161,3 +161,9 @@ func (f Failures) RetryNow() {
 func (f Failures) Expire(now time.Time) {
 	maps.DeleteFunc(f, func(_ object.Key, r *record) bool { return now.Sub(r.lastUsed) > forgetAfter })
 }
+
+// Delayed is an action that failed too recently to be tried again.
+type Delayed struct {
+	*model.Action
+	Failure *Failure
+}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/pkg/report"
+	"github.com/addonmanager/addon-manager/internal/text"
 )
 
 // Item is a manifest compared with its live object.
@@ -87,14 +87,33 @@ type Healths []object.Health
 // Of returns one item's health.
 func (h Healths) Of(it *Item) object.Health { return h[it.Index] }
 
-// Hold is a change that waits for a person, or for the new version to serve.
-type Hold struct {
-	*Item
-	Kind   report.HoldKind
-	Reason string
-	// Unhealthy is true when the object does not do its job meanwhile.
-	Unhealthy bool
+// Turn says which of an addon's changes may be made now.
+type Turn int
+
+// The turns.
+const (
+	// Open allows every change.
+	Open Turn = iota
+	// BeforeHooks allows repairs, and what the pre-hooks may need: the Namespace and the chart's crds/.
+	BeforeHooks
+	OnlyRepairs
+	Frozen
+)
+
+// Allows reports whether an item's change may be made now.
+func (t Turn) Allows(it *Item) bool {
+	switch t {
+	case BeforeHooks:
+		return !it.NewVersion || it.Part == manifest.Definition || it.Live == nil && it.Kind == object.Namespace
+	case OnlyRepairs:
+		return !it.NewVersion
+	default:
+		return t == Open
+	}
 }
+
+// Begun is true for a change that has been let through, even if it waits for its pre-hooks.
+func (t Turn) Begun() bool { return t == Open || t == BeforeHooks }
 
 // Status is an item once its health is known and its write decided.
 type Status struct {
@@ -118,3 +137,19 @@ type Statuses []Status
 
 // Of returns one item's status.
 func (s Statuses) Of(it *Item) *Status { return &s[it.Index] }
+
+// InProgress is true for an item that does not work yet, and may come to with nobody's help.
+func (s *Status) InProgress(w *World) bool {
+	if s.Skipped != "" || s.Failure != nil || s.Works() || s.PausedObject || w.Paused(s.From.Addon) || w.Released(s.From.Addon) {
+		return false
+	}
+	return s.Write != nil || s.Live != nil && !s.Health.Healthy
+}
+
+// BeingDeleted describes an object that is.
+func BeingDeleted(o *object.Object) string {
+	if len(o.Finalizers) > 0 {
+		return "being deleted; it waits for the finalizer " + text.ListSome(o.Finalizers)
+	}
+	return "being deleted"
+}

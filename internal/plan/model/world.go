@@ -11,6 +11,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
@@ -54,8 +55,8 @@ type World struct {
 	Ledger         ledger.State
 	// Facts answers the needs of the previous plan.
 	Facts Facts
-	// FormerNames gives the name that an addon had before its file or folder was renamed. Make fills it in.
-	FormerNames map[string]string
+	// Copies holds by addon what is stored of the version in force.
+	Copies map[string][]*applied.Copy
 	// Outage is the last time for which the server did not answer.
 	Outage Outage
 	// Hide masks the secrets in a text that is to be stored. It may be nil.
@@ -102,7 +103,7 @@ func (s Snapshot) UnreadWorkloads() (err error) {
 
 // Whitelists reports whether an addon's objects of a kind may be pruned.
 func (w *World) Whitelists(addon string, kind object.Kind) bool {
-	return w.Whitelisted.Has(kind) || w.WhitelistedFor[addon].Has(kind)
+	return w.Whitelisted.Has(kind) || w.WhitelistedFor[addon].Has(kind) || w.WhitelistedFor[w.Ledger.NameOf(addon)].Has(kind)
 }
 
 // Foreign reports whether a live object is another set's, or nobody's and not to be adopted.
@@ -130,29 +131,22 @@ func (w *World) RollsBack(a *manifest.Addon) bool { return ptr.Deref(a.Rollback,
 
 // LacksVersion is true for an addon that is rolled back to a version that cannot be read.
 func (w *World) LacksVersion(addon string) bool {
-	if w.Desired == nil || w.Ledger.Histories[addon].Rollback == nil {
+	if w.Desired == nil || w.Ledger.Addons[w.Ledger.NameOf(addon)].Rollback == nil {
 		return false
 	}
-	a := w.Desired.AddonByName[addon]
+	a := w.Desired.AddonByName[w.Ledger.NameOf(addon)]
 	return a != nil && a.Restored != nil && a.Restored.Err != nil
 }
 
 // Paused reports whether an addon is left alone.
-func (w *World) Paused(addon string) bool { return w.PausedByHand(addon) || w.LacksVersion(addon) }
-
-// PausedByHand reports whether a pause in the ledger covers an addon.
-func (w *World) PausedByHand(addon string) bool {
-	_, paused := w.Ledger.PauseOf(addon)
-	if former, renamed := w.FormerNames[addon]; renamed && !paused {
-		_, paused = w.Ledger.PauseOf(former)
-	}
-	return paused
-}
+func (w *World) Paused(addon string) bool { return w.Ledger.Paused(addon) || w.LacksVersion(addon) }
 
 // Released reports whether the set has given an addon up.
-func (w *World) Released(addon string) bool {
-	_, released := w.Ledger.Released[addon]
-	return released
+func (w *World) Released(addon string) bool { return w.Ledger.Released(addon) }
+
+// Changed reports whether an addon has other objects than were last let through.
+func (w *World) Changed(a *manifest.Addon) bool {
+	return w.Ledger.Addons[a.Name].Target.Objects != a.Version.Objects || w.Ledger.Addons[a.Name].Absence != ""
 }
 
 // steadyAfter outlasts the moment for which a crash-looping pod is Ready. A shorter grace shortens it.

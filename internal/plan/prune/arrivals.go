@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -54,7 +53,7 @@ func noteArrivals(w *model.World, items model.Items, stale []*Stale) arrivals {
 		now = max(now, arrival.At+1)
 	}
 	for _, addon := range items.Addons {
-		changed := w.Ledger.Addons[addon.Name].Digest != addon.Digest
+		changed := w.Changed(addon.Addon)
 		if !changed && len(w.Ledger.Stale) == 0 {
 			continue
 		}
@@ -93,7 +92,7 @@ func keptArrivals(w *model.World, stale []*Stale) arrivals {
 		return kept
 	}
 	var oldest time.Time
-	if slices.ContainsFunc(w.Desired.Addons, func(a *manifest.Addon) bool { return w.Ledger.Addons[a.Name].Digest != a.Digest }) {
+	if slices.ContainsFunc(w.Desired.Addons, w.Changed) {
 		oldest = w.Now
 		for _, s := range stale {
 			oldest = model.Earliest(oldest, s.staleSince(w.Now))

@@ -23,13 +23,15 @@ func EmptyDirectory(w *model.World) bool {
 // SawOnlyPart is true when some of the files or the objects could not be seen.
 func SawOnlyPart(w *model.World) bool {
 	dir := w.Desired.Directory
-	return len(dir.Problems) > 0 || len(dir.Blank) > 0 || len(w.Unread) > 0 || len(w.UnreadKinds) > 0 || EmptyDirectory(w)
+	return w.Desired.Outdated || len(dir.Problems) > 0 || len(dir.Blank) > 0 || len(w.Unread) > 0 || len(w.UnreadKinds) > 0 || EmptyDirectory(w)
 }
 
 // directoryComplete is rule 1.
 func directoryComplete(in *input, _ []Verdict) check {
 	var h Obstacle
 	switch problems := in.Desired.Directory.Problems; {
+	case in.Desired.Outdated:
+		h = obstacle(report.CauseOutdatedFiles, suspended+"the leader's files are outdated")
 	case len(problems) > 0 && problems[0].Line > 0:
 		h = obstacle(report.CauseUnreadableFile, fmt.Sprintf("%s%s cannot be parsed", suspended, problems[0].Origin))
 	case len(problems) > 0:

@@ -27,7 +27,7 @@ func withGrace(in *input, verdicts []Verdict) []Verdict {
 			})
 		default:
 			v.record.Since = graceStart(in, v)
-			if end := v.record.Since.Add(in.Grace); in.Now.Before(end) && !v.record.Approved {
+			if end := v.record.Since.Add(in.Grace); in.Now.Before(end) {
 				v = v.with(report.RuleGrace, Obstacle{Cause: report.CauseGracePeriod, Reason: InGrace, Until: end, kind: report.HoldGrace})
 			}
 		}
@@ -40,7 +40,7 @@ func withGrace(in *input, verdicts []Verdict) []Verdict {
 func graceStart(in *input, v Verdict) time.Time {
 	// A time in the future was set by a wrong clock, and might never run out.
 	start := model.Earliest(v.record.Since, in.Now.UTC())
-	if in.Grace == 0 || v.record.Approved || slices.Contains(v.record.Lifted, report.HoldSuccessor) {
+	if in.Grace == 0 || slices.Contains(v.record.Lifted, report.HoldSuccessor) {
 		return start
 	}
 	for _, heir := range v.Heirs {

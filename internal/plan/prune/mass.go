@@ -60,7 +60,7 @@ func massHold(w *model.World, lost int, kinds sets.Set[object.Kind]) Obstacle {
 func approvedAndGone(w *model.World) int {
 	count := w.Ledger.MassPruned
 	for uid, record := range w.Ledger.Stale {
-		if len(record.ReplacedBy) > 0 || !record.Approved && !slices.Contains(record.Lifted, report.HoldMass) {
+		if len(record.ReplacedBy) > 0 || !slices.Contains(record.Lifted, report.HoldMass) {
 			continue
 		}
 		key, _ := object.ParseID(record.Object)

@@ -69,7 +69,7 @@ const managedByLabel = "app.kubernetes.io/managed-by"
 
 // takenFromHelm is true for an object of the very release that its addon's chart has taken over.
 func takenFromHelm(w *model.World, o *object.Object) bool {
-	return o.HelmRelease() != "" && o.HelmRelease() == w.Ledger.Removals[o.Addon()].Release
+	return o.HelmRelease() != "" && o.HelmRelease() == w.Ledger.Record(o.Addon()).Removal.Release
 }
 
 // otherToolsClaim returns a label or annotation of another tool that the object's manifest did not put there, or "".

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
@@ -48,7 +47,7 @@ func withRecords(w *model.World, verdicts []Verdict) []Verdict {
 			wanting = append(wanting, v)
 		}
 	}
-	approved := func(v *Verdict) bool { return v.record.Approved || len(v.record.Lifted) > 0 }
+	approved := func(v *Verdict) bool { return len(v.record.Lifted) > 0 }
 	slices.SortStableFunc(wanting, func(a, b *Verdict) int {
 		return cmp.Or(order(approved(a), approved(b)), order(a.free(), b.free()), order(a.Candidate, b.Candidate),
 			// What must go first must not wait for a place behind what waits for it.
@@ -87,22 +86,16 @@ func nextRecord(w *model.World, v Verdict, successors string) ledger.Stale {
 	if v.lifted(report.HoldLeftBehind) {
 		record.Lifted = []report.HoldKind{report.HoldLeftBehind}
 	}
-	firstRelease := last.StaleSince.IsZero() && !last.Since.IsZero()
 	switch {
 	case !w.Prune || v.Deleting:
 	case v.Undecided():
 		// Its successors may be among what could not be read. Only the grace is broken.
-		record.Successors, record.Approved, record.Lifted = last.Successors, last.Approved, last.Lifted
-		record.StaleSince = cmp.Or(last.StaleSince, last.Since)
+		record.Successors, record.Lifted = last.Successors, last.Lifted
+		record.StaleSince = last.StaleSince
 	case v.Candidate:
 		record.StaleSince = v.staleSince(w.Now)
-		if last.Successors != record.Successors && (!firstRelease || last.Successors != firstReleaseDigest(v.Stale)) {
-			break
-		}
-		record.Approved, record.Lifted = last.Approved, last.Lifted
-		// The first release let the clock run on behind a hold.
-		if !firstRelease || last.Rule == 0 || last.Rule == report.RuleGrace {
-			record.Since = last.Since
+		if last.Successors == record.Successors || last.Successors == ledger.AnySuccessors {
+			record.Since, record.Lifted = last.Since, last.Lifted
 		}
 	}
 	return record
@@ -129,18 +122,4 @@ func sumOf(items []*model.Item) (sum uint64) {
 		sum += digest
 	}
 	return sum
-}
-
-// firstReleaseDigest counts only workloads as successors, as that release did.
-func firstReleaseDigest(s *Stale) string {
-	var digests []string
-	for _, it := range s.Successors.All() {
-		if isWorkload(it) {
-			digests = append(digests, it.Digest)
-		}
-	}
-	if len(digests) == 0 {
-		return ""
-	}
-	return object.Digest(digests...)
 }

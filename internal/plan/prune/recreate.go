@@ -13,7 +13,7 @@ import (
 // immutable field, or "".
 func RecreateObstacle(w *model.World, wanted *manifest.Entry, live *object.Object) string {
 	// What was recreated on the way there must be on the way back.
-	asked := wanted.Is(object.RecreateAnnotation) || w.Ledger.Histories[wanted.From.Addon].Rollback != nil && live.Is(object.RecreateAnnotation)
+	asked := wanted.Is(object.RecreateAnnotation) || w.Ledger.Addons[wanted.From.Addon].Rollback != nil && live.Is(object.RecreateAnnotation)
 	switch {
 	case object.HoldsData(wanted.Kind):
 		return fmt.Sprintf("a %s is never recreated, even with %s", wanted.Kind.Kind, object.RecreateAnnotation)

@@ -80,7 +80,7 @@ func Judge(w *model.World, items model.Items, stale []*Stale, statuses model.Sta
 	verdicts = in.usage.spreadKept(verdicts)
 
 	verdicts = withApprovals(w, verdicts)
-	verdicts = apply(upgradeRules, in, verdicts, func(v Verdict) bool { return v.Candidate && !v.record.Approved })
+	verdicts = apply(upgradeRules, in, verdicts, func(v Verdict) bool { return v.Candidate })
 	verdicts = in.usage.spreadHeld(verdicts, in.workloads, swapped(in, verdicts))
 
 	verdicts = withGrace(in, withRecords(w, verdicts))
@@ -105,9 +105,6 @@ func apply(rules []rule, in *input, verdicts []Verdict, concerns func(Verdict) b
 	return verdicts
 }
 
-// Approvable reports whether a plain approve lifts a hold by this rule.
-func Approvable(rule int) bool { return rule >= report.RuleGrace }
-
 // Disabled is the reason of an object that only --prune=false keeps.
 const Disabled = "it would be pruned, but --prune=false is set"
 
@@ -127,11 +124,11 @@ func Actions(w *model.World, verdicts []Verdict) []*model.Action {
 			continue
 		}
 		reason := "no manifest names it"
-		if w.Desired.Directory.Disabled[v.Addon] {
+		if w.Desired.Directory.Disabled[w.Ledger.NameOf(v.Addon)] {
 			reason = "its addon has enabled: false"
 		}
 		switch {
-		case v.record.Approved || len(v.record.Lifted) > 0:
+		case len(v.record.Lifted) > 0:
 			reason += "; approved"
 		case len(v.Replacements) > 0:
 			var names []string

@@ -115,7 +115,7 @@ func (u usage) spreadHeld(verdicts []Verdict, workloads workloadIndex, swapped s
 			}
 			companions = slices.DeleteFunc(companions, func(i int) bool {
 				other := verdicts[i]
-				return other.record.Approved || slices.Contains(other.record.Lifted, report.HoldSuccessor) || forSwap && swapped.Has(other.Key)
+				return slices.Contains(other.record.Lifted, report.HoldSuccessor) || forSwap && swapped.Has(other.Key)
 			})
 			return slices.Concat(u.needs[user], u.operators[user], companions)
 		}

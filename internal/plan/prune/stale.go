@@ -1,7 +1,6 @@
 package prune
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -75,7 +74,7 @@ func unnamed(w *model.World, items model.Items) []*Stale {
 // staleSince is now for an object that has only just begun to pass rules 1 to 5.
 func (s *Stale) staleSince(now time.Time) time.Time {
 	// A time in the future was set by a wrong clock.
-	return model.Earliest(cmp.Or(s.last.StaleSince, s.last.Since), now.UTC())
+	return model.Earliest(s.last.StaleSince, now.UTC())
 }
 
 // vacantSince is when its place last became empty. It is only for an object that has no replacement now.
@@ -91,8 +90,13 @@ func (s *Stale) lifted(kind report.HoldKind) bool { return slices.Contains(s.las
 // ownership returns rule 4's test.
 func ownership(w *model.World) func(*object.Object) bool {
 	released := sets.New[string]()
-	for _, release := range w.Ledger.Released {
-		released.Insert(release.UIDs...)
+	if w.Ledger.Inherited != nil {
+		released.Insert(w.Ledger.Inherited.UIDs...)
+	}
+	for _, record := range w.Ledger.Addons {
+		if record.Released != nil {
+			released.Insert(record.Released.UIDs...)
+		}
 	}
 	return func(o *object.Object) bool {
 		switch {
@@ -129,20 +133,6 @@ func inheritedSafely(w *model.World, s *Stale) Obstacle {
 // Prunable is false for an object that stays whatever the files and its successors do.
 func Prunable(w *model.World, s *Stale) bool {
 	return !whitelisted(w, s).Keeps() && !unprotected(w, s).Keeps()
-}
-
-// Predecessors returns for each addon the stale workloads that its own succeed.
-func Predecessors(w *model.World, stale []*Stale) map[string][]*object.Object {
-	byAddon, onePerAddon := map[string][]*object.Object{}, pickOnePerAddon()
-	for _, s := range stale {
-		if whitelisted(w, s).Keeps() || !object.IsWorkload(s.Kind) || s.Deleting {
-			continue
-		}
-		for _, successor := range s.Successors.narrowed(onePerAddon) {
-			byAddon[successor.From.Addon] = append(byAddon[successor.From.Addon], s.Object)
-		}
-	}
-	return byAddon
 }
 
 // NewerVersions returns a function that finds what runs in the place of a stale workload, or nil.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/hold"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/plan/prune"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -20,7 +21,7 @@ import (
 // Result says which manifests are applied otherwise than they are written.
 type Result struct {
 	Edited map[*model.Item]*manifest.Entry
-	Holds  []model.Hold
+	Holds  []hold.Hold
 	// Changes are entries of the next ledger.
 	Changes map[string]ledger.Change
 	Needs   []model.Need
@@ -62,8 +63,9 @@ func Decide(w *model.World, items model.Items, stale []*prune.Stale) Result {
 		change := w.Ledger.ChangeOf(it.Entry)
 		change.Routes = d.routes
 		if d.edit != nil && !change.Approved {
-			change.Hold, change.KeptFor, result.Edited[it] = report.HoldTraffic, d.keptFor, it.Edited(d.edit)
-			result.Holds = append(result.Holds, model.Hold{Item: it, Kind: report.HoldTraffic, Reason: d.reason, Unhealthy: it.Kind == object.Service})
+			change.Hold, change.KeptFor = report.HoldTraffic, d.keptFor
+			result.Edited[it] = it.Edited(d.edit)
+			result.Holds = append(result.Holds, hold.Hold{Kind: report.HoldTraffic, Addon: it.From.Addon, Object: it.Key, Reason: d.reason})
 		}
 		result.Changes[it.ID()] = change
 	}

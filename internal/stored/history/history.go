@@ -27,6 +27,8 @@ const (
 	// Unproven was healthy, but had not been so for the grace.
 	Unproven   Outcome = "unproven"
 	RolledBack Outcome = "rolled back"
+	// Cancelled is a change that a rollback ended before it was applied. Its entry has the objects that stayed.
+	Cancelled Outcome = "cancelled"
 )
 
 // Header is all of a version but its objects.
@@ -61,6 +63,8 @@ type Content struct {
 	Objects []Object `json:"objects"`
 	// Secrets are the values of secret variables in it and in the next version, so that they stay masked.
 	Secrets []string `json:"secrets,omitempty"`
+	// Variables holds by name the values of the secret variables that it was made with, or is nil if those are not known.
+	Variables map[string]string `json:"variables,omitzero"`
 }
 
 // Object is one object of a version.
@@ -106,11 +110,16 @@ func New(header Header, content Content) (Entry, error) {
 var errDamaged = errors.New("its content is damaged")
 
 // Content never quotes what it cannot read.
-func (v Entry) Content() (content Content, _ error) {
+func (v Entry) Content() (Content, error) {
 	if v.Err != nil {
-		return content, v.Err
+		return Content{}, v.Err
 	}
-	data, err := packed.Unpack(v.packed)
+	return Unpack(v.packed)
+}
+
+// Unpack reads a packed Content.
+func Unpack(gzipped []byte) (content Content, _ error) {
+	data, err := packed.Unpack(gzipped)
 	if err != nil || json.Unmarshal(data, &content) != nil {
 		return Content{}, errDamaged
 	}

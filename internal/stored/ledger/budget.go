@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 )
 
@@ -17,26 +18,32 @@ type Budget struct{ Stale, Arrivals, Addons int }
 
 // Budget shares out the room.
 func (l Ledger) Budget() Budget {
-	l.Stale, l.Arrivals, l.Addons, l.AddonDigests, l.Unmarked, l.Accepted = nil, nil, nil, nil, nil, nil
+	l.Stale, l.Arrivals = nil, nil
+	l.Unmarked, l.Accepted = nil, nil
+	l.Addons, l.AddonDigests = maps.Clone(l.Addons), nil
+	maps.DeleteFunc(l.Addons, func(_ string, r Record) bool { return r.mayBeShortened() })
 	room := max(0, maxBytes-len(l.Encode()))
 	return Budget{Stale: room * 40 / 100, Arrivals: room * 15 / 100, Addons: room * 35 / 100}
 }
 
 // EntrySize returns the bytes that one entry of a map takes.
-func EntrySize[T Stale | Arrival | Addon | History | string](key string, value T) int {
+func EntrySize[T Stale | Arrival | addonEntry | string](key string, value T) int {
 	data, _ := json.Marshal(map[string]T{key: value})
 	return len(data) - len("{}") + len(",")
 }
 
 func shortName(addon string) string { return object.Digest(addon)[:10] }
 
-// AddonRecord returns what is remembered of an addon, in whichever form.
-func (l *Ledger) AddonRecord(name string) (Addon, bool) {
-	record, found := l.Addons[name]
-	if !found && len(l.AddonDigests) > 0 {
-		record.Digest, found = l.AddonDigests[shortName(name)]
-	}
-	return record, found
+// mayBeShortened is true for a record that holds no more than the addon's place in the rollout.
+func (r Record) mayBeShortened() bool {
+	return r.Chart == nil && r.History == nil && r.Pause == nil && r.Released == nil && r.Hooks.Phase == "" &&
+		len(r.Memories) == 0 && r.Removal.IsZero() && r.Absence == ""
+}
+
+// shortRecord is zero unless the addon is among the AddonDigests.
+func (l *Ledger) shortRecord(name string) Record {
+	version := manifest.Version{Objects: l.AddonDigests[shortName(name)]}
+	return Record{Files: version, Target: version, InForce: version.Objects}
 }
 
 // Fit returns the ledger cut to size. Its Stale and Arrivals must be within the Budget already.
@@ -67,29 +74,34 @@ func cut(list []string, room int) ([]string, int) {
 // shortenAddons keeps only the digests of too many addons. The whole record stays, as far as there
 // is room, for those that a rollout has stopped at, that are approved, or that wait.
 func (l *Ledger) shortenAddons(room int) {
-	whole := 0
-	for name, record := range l.Addons {
-		whole += EntrySize(name, record)
+	all, kept, whole := l.Addons, map[string]Record{}, 0
+	sizes := map[string]int{}
+	for name, record := range all {
+		if record.mayBeShortened() {
+			sizes[name] = EntrySize(name, entryOf(record))
+			whole += sizes[name]
+		} else {
+			kept[name] = record
+		}
 	}
 	if whole <= room {
 		return
 	}
-	all, names := l.Addons, slices.Sorted(maps.Keys(l.Addons))
-	kept, digests := map[string]Addon{}, map[string]string{}
-	keep := func(matters func(Addon) bool) {
+	names, digests := slices.Sorted(maps.Keys(sizes)), map[string]string{}
+	keep := func(matters func(Record) bool) {
 		for _, name := range names {
-			if _, found := kept[name]; !found && matters(all[name]) && EntrySize(name, all[name]) <= room {
-				kept[name], room = all[name], room-EntrySize(name, all[name])
+			if _, found := kept[name]; !found && matters(all[name]) && sizes[name] <= room {
+				kept[name], room = all[name], room-sizes[name]
 			}
 		}
 	}
-	keep(func(a Addon) bool { return a.Unproven || a.Approved != "" })
+	keep(func(r Record) bool { return r.StopsRollout || r.Approved })
 	for _, name := range names {
-		short, digest := shortName(name), all[name].Digest
+		short, digest := shortName(name), all[name].Target.Objects
 		if size := EntrySize(short, digest); size <= room {
 			digests[short], room = digest, room-size
 		}
 	}
-	keep(func(a Addon) bool { return a.Pending != "" })
+	keep(func(r Record) bool { return r.Files.Objects != r.Target.Objects })
 	l.Addons, l.AddonDigests = kept, digests
 }

@@ -2,9 +2,17 @@ package ledger
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 )
+
+func recordAt(digest string) Record {
+	version := manifest.Version{Objects: digest}
+	return Record{Files: version, Target: version, InForce: digest}
+}
 
 func TestFitKeepsWhatMatters(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -19,11 +27,12 @@ func TestFitKeepsWhatMatters(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			long := func(i int) string { return fmt.Sprint(strings.Repeat("n", 200), i) }
-			l := Ledger{Addons: map[string]Addon{}, Pauses: map[string]Pause{"dns": {Reason: "a hotfix"}}}
+			l := Ledger{Addons: map[string]Record{"dns": {Pause: &Pause{Reason: "a hotfix"}}}}
 			for i := range c.addons {
-				l.Addons[long(i)] = Addon{Digest: fmt.Sprintf("%016x", i)}
+				l.Addons[long(i)] = recordAt(fmt.Sprintf("%016x", i))
 			}
-			stopped := Addon{Digest: "1", Unproven: true}
+			stopped := recordAt("1")
+			stopped.StopsRollout = true
 			l.Addons["stopped"] = stopped
 			for i := range c.unmarked {
 				l.Unmarked = append(l.Unmarked, long(i))
@@ -33,12 +42,12 @@ func TestFitKeepsWhatMatters(t *testing.T) {
 			if text := fitted.Encode(); len(text) > maxBytes || (text == l.Encode()) != c.whole {
 				t.Errorf("%d bytes have become %d", len(l.Encode()), len(text))
 			}
-			if record, _ := fitted.AddonRecord("stopped"); record != stopped || fitted.Pauses["dns"].Reason == "" {
-				t.Errorf("the rollout is stopped at %+v, and the pauses are %v", record, fitted.Pauses)
+			if record := fitted.Record("stopped"); !reflect.DeepEqual(record, stopped) || !fitted.Paused("dns") {
+				t.Errorf("the rollout is stopped at %+v, and dns has %+v", record, fitted.Record("dns"))
 			}
 			for addon, want := range l.Addons {
-				if got, _ := fitted.AddonRecord(addon); got.Digest != want.Digest {
-					t.Fatalf("%s has the digest %q, want %q", addon, got.Digest, want.Digest)
+				if got := fitted.Record(addon); got.Target != want.Target {
+					t.Fatalf("%s has the digest %q, want %q", addon, got.Target, want.Target)
 				}
 			}
 		})

@@ -3,20 +3,11 @@ package ledger
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"reflect"
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
-
-// Version is the format that this release writes.
-const Version = 1
-
-// WholeSet is the key of a pause or a release that is no single addon's.
-const WholeSet = "*"
 
 // Ledger is a stored format: fields may be added, but none renamed or given a new meaning.
 // Its maps are shared between copies, so replace a map instead of changing it.
@@ -44,7 +35,8 @@ type Ledger struct {
 	// Accepted lists the fingerprints of differences that the server itself made.
 	Accepted []string `json:"accepted,omitempty"`
 
-	Addons map[string]Addon `json:"addons,omitempty"`
+	// Addons is by name. format.go says how the records are stored.
+	Addons map[string]Record `json:"-"`
 	// AddonDigests stands in for Addons when those are too many. It is keyed by a digest of the name.
 	AddonDigests map[string]string `json:"addonDigests,omitempty"`
 	// Stale is keyed by UID, so that an object made anew starts a new grace.
@@ -57,38 +49,20 @@ type Ledger struct {
 	Jobs     map[string]Job     `json:"jobs,omitempty"`
 	// NodeRollouts is keyed by the ID of a DaemonSet that is in a handover or a roll.
 	NodeRollouts map[string]NodeRollout `json:"nodeRollouts,omitempty"`
-	// Hooks and Removals are keyed by addon.
-	Hooks    map[string]HookRun `json:"hooks,omitempty"`
-	Removals map[string]Removal `json:"removals,omitempty"`
-	// Memories gives by ID the addon of each chart that has a memory.
-	Memories map[string]string `json:"memories,omitempty"`
+	// Restarts is keyed by the ID of a workload.
+	Restarts map[string]Restart `json:"restarts,omitempty"`
+	// Masters is keyed by host and directory.
+	Masters map[string]Master `json:"masters,omitempty"`
 	// Keyed is true once a digest in it has been made with the set's key.
 	Keyed bool `json:"keyed,omitempty"`
-	// Histories is keyed by addon, and Restarts by the ID of a workload.
-	Histories map[string]History `json:"histories,omitempty"`
-	Restarts  map[string]Restart `json:"restarts,omitempty"`
+	// Pause is that of the whole set.
+	Pause *Pause `json:"-"`
+	// Inherited holds the objects of no addon that release --all gave up.
+	Inherited *Release `json:"-"`
 
-	Pauses   map[string]Pause   `json:"pauses,omitempty"`
-	Released map[string]Release `json:"released,omitempty"`
-
+	// renamed gives the present name for each former one.
+	renamed map[string]string
 	unknown *unknownFields
-}
-
-// Addon is an addon's place in the rollout.
-type Addon struct {
-	// Digest is the version that was last let through.
-	Digest string `json:"digest,omitempty"`
-	// Unproven is true when a serial rollout changed it and it has not been healthy since.
-	Unproven bool `json:"unproven,omitempty"`
-	// Pending is a newer version in the directory. Held is true when approve can let it through.
-	Pending string `json:"pending,omitempty"`
-	Held    bool   `json:"held,omitempty"`
-	// Approved is the version that a person let through.
-	Approved string `json:"approved,omitempty"`
-	// Partial is true while some of the version that was let through could not be applied.
-	Partial bool `json:"partial,omitempty"`
-	// Installed is the directory's revision at the addon's first install, until it changes.
-	Installed manifest.Revision `json:"installed,omitempty"`
 }
 
 // Stale is what is remembered of one stale object.
@@ -101,7 +75,7 @@ type Stale struct {
 	Rule int `json:"rule,omitempty"`
 	// Successors is a digest of their manifests. The grace and an approval end when it changes.
 	Successors string `json:"successors,omitempty"`
-	// Approved lifts rules 6 to 8.
+	// Approved is how earlier releases lifted rules 6 to 8. The migration turns it into Lifted.
 	Approved bool `json:"approved,omitempty"`
 
 	// StaleSince is when it began to pass rules 1 to 5. The first release wrote only Since.
@@ -120,6 +94,9 @@ type Stale struct {
 	// Serving is true for a held workload that has Ready pods.
 	Serving bool `json:"serving,omitempty"`
 }
+
+// AnySuccessors stands for the digest of the present successors, in an entry that has just been migrated.
+const AnySuccessors = "*"
 
 // Arrival dates a manifest that joined a set which already had others.
 type Arrival struct {
@@ -184,53 +161,31 @@ const (
 	JobFailed   JobOutcome = "failed"
 )
 
-// Pause is a person's order to change nothing.
-type Pause struct {
-	By     string    `json:"by"`
-	Reason string    `json:"reason,omitempty"`
-	Since  time.Time `json:"since"`
+// Restart is one that a workload is due for, since its configuration changed.
+type Restart struct {
+	// Mark goes on its pod template.
+	Mark string `json:"mark"`
+	// For names a ConfigMap or Secret that changed.
+	For string `json:"for"`
 }
 
-// Release is an addon that the set has given up.
-type Release struct {
-	// Digest is the addon's version then. Another version ends the release.
-	Digest string `json:"digest,omitempty"`
-	// UIDs are its objects, which must not be inherited.
-	UIDs []string `json:"uids,omitempty"`
+// Master is what one daemon last recorded of its files.
+type Master struct {
+	// Files is the digest of its files, variables and secrets, which it has had since Since.
+	Files manifest.Sealed `json:"files"`
+	Since time.Time       `json:"since"`
+	State MasterState     `json:"state,omitempty"`
 }
 
-// PauseOf returns the pause that covers an addon.
-func (l *Ledger) PauseOf(addon string) (Pause, bool) {
-	if pause, paused := l.Pauses[WholeSet]; paused {
-		return pause, true
-	}
-	pause, paused := l.Pauses[addon]
-	return pause, paused
-}
+// MasterState says how a master's files stand to the set. It is "" for files that the set has not had.
+type MasterState string
 
-// Encode is deterministic, so that equal ledgers need no write.
-func (l *Ledger) Encode() string {
-	stamped := *l
-	stamped.Version = Version
-	data, _ := json.Marshal(stamped)
-	return string(l.unknown.addTo(data))
-}
-
-// Decode returns what it could read even with an error, so that pauses still hold.
-func Decode(text string) (Ledger, error) {
-	var l Ledger
-	err := json.Unmarshal([]byte(text), &l)
-	// What this release would write as it stands has nothing unknown, and needs no second parse.
-	if l.Encode() != text {
-		l.unknown = findUnknown(reflect.TypeFor[Ledger](), []byte(text))
-	}
-	switch {
-	case l.Version > Version:
-		return l, fmt.Errorf("it has format %d, and this release reads up to %d", l.Version, Version)
-	case err != nil:
-		return l, fmt.Errorf("it is corrupt: %w", err)
-	case l.Version < 1:
-		return l, errors.New("it is corrupt: it has no version")
-	}
-	return l, nil
-}
+// The states.
+const (
+	// UpToDate files are those that the set has.
+	UpToDate MasterState = "current"
+	// Outdated files are those that the set has moved on from.
+	Outdated MasterState = "outdated"
+	// LeadsOutdated is an outdated master that leads, and keeps the version in force.
+	LeadsOutdated MasterState = "leading"
+)

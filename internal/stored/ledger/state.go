@@ -36,13 +36,3 @@ func (s State) Transient() bool {
 	return err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) &&
 		!apierrors.IsBadRequest(err) && !apierrors.IsRequestEntityTooLargeError(err)
 }
-
-// HasOrders reports whether it holds a pause, a release or a rollback.
-func (l *Ledger) HasOrders() bool {
-	for _, h := range l.Histories {
-		if h.Rollback != nil {
-			return true
-		}
-	}
-	return len(l.Pauses)+len(l.Released) > 0
-}

@@ -60,7 +60,7 @@ func lookUp(t reflect.Type, name string) (string, reflect.Type) {
 	for _, field := range reflect.VisibleFields(t) {
 		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		written := cmp.Or(tag, field.Name)
-		if field.IsExported() && tag != "-" && strings.EqualFold(written, name) {
+		if field.IsExported() && !field.Anonymous && tag != "-" && strings.EqualFold(written, name) {
 			return written, field.Type
 		}
 	}

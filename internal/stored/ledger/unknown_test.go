@@ -42,19 +42,19 @@ func TestUnknownFieldsSurvive(t *testing.T) {
 		{
 			name:   "a deleted entry stays deleted",
 			stored: `{"version":1,"addons":{"a":{"x":1},"b":{"x":2}},"released":{"a":{"x":3}}}`,
-			edit:   func(l *Ledger) { l.Addons, l.Released = map[string]Addon{"b": {}}, nil },
+			edit:   func(l *Ledger) { l.Addons = map[string]Record{"b": {}} },
 			want:   `{"version":1,"addons":{"b":{"x":2}}}`,
 		},
 		{
 			name:   "a known field that is now zero stays gone",
 			stored: `{"version":1,"offer":"2","addons":{"a":{"held":true,"x":1}},"x":2}`,
-			edit:   func(l *Ledger) { l.Offer, l.Addons = "", map[string]Addon{"a": {}} },
+			edit:   func(l *Ledger) { l.Offer, l.Addons = "", map[string]Record{"a": {}} },
 			want:   `{"version":1,"addons":{"a":{"x":1}},"x":2}`,
 		},
 		{
 			name:   "a known field in another case is known",
 			stored: `{"version":1,"Offer":"2","Addons":{"a":{"HELD":true,"x":1}}}`,
-			edit:   func(l *Ledger) { l.Offer, l.Addons = "", map[string]Addon{"a": {}} },
+			edit:   func(l *Ledger) { l.Offer, l.Addons = "", map[string]Record{"a": {}} },
 			want:   `{"version":1,"addons":{"a":{"x":1}}}`,
 		},
 		{
@@ -85,11 +85,12 @@ func TestUnknownFieldsSurvive(t *testing.T) {
 func TestLedgerWithNothingUnknownIsPlainJSON(t *testing.T) {
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	plain := Ledger{
-		Version: Version, Path: "/a&b", Kinds: []string{"Pod"}, Addons: map[string]Addon{"a": {Digest: "d"}},
-		Stale: map[string]Stale{"u": {Since: at}}, Pauses: map[string]Pause{WholeSet: {Since: at}},
+		Version: Format, Path: "/a&b", Kinds: []string{"Pod"}, Addons: map[string]Record{"a": recordAt("d")},
+		Stale: map[string]Stale{"u": {Since: at}}, Pause: &Pause{Since: at},
 	}
-	compact, _ := json.Marshal(plain)
-	indented, _ := json.MarshalIndent(plain, "", " ")
+	stored := document{Ledger: plain, Entries: map[string]addonEntry{"a": {Digest: "d"}}, Pauses: map[string]Pause{wholeSet: {Since: at}}}
+	compact, _ := json.Marshal(stored)
+	indented, _ := json.MarshalIndent(stored, "", " ")
 	for _, text := range [][]byte{compact, indented} {
 		l := decode(t, string(text))
 		if !reflect.DeepEqual(l, plain) {
@@ -105,7 +106,7 @@ func TestUnreadableLedgerKeepsItsPauses(t *testing.T) {
 	const pauses = `"pauses":{"a":{"by":"me","x":1}}`
 	for _, text := range []string{`{"version":2,` + pauses + `}`, `{"version":1,"addons":[1],` + pauses + `}`, `{` + pauses + `}`} {
 		l, err := Decode(text)
-		if _, paused := l.PauseOf("a"); err == nil || !paused {
+		if paused := l.Paused("a"); err == nil || !paused {
 			t.Errorf("%s: paused is %t, and the error %v", text, paused, err)
 		}
 	}

@@ -31,12 +31,14 @@ type Memory struct {
 	// Chart and Values are the digests of what was last rendered.
 	Chart  string `json:"chart"`
 	Values string `json:"values"`
-	// Revision and Upgrade are what .Release says, until Chart or Values changes.
+	// ValuesWritten is Values with secret variables counted by name.
+	ValuesWritten string `json:"valuesWritten,omitempty"`
+	// Revision and Upgrade are what .Release says, until the next version.
 	Revision int  `json:"revision"`
 	Upgrade  bool `json:"upgrade,omitempty"`
 	// Results are in the order of their first calls.
 	Results []Result `json:"results,omitempty"`
-	// Lookups holds by ID what lookup saw of the chart's own objects, until Chart or Values changes. null is an absent one.
+	// Lookups holds by ID what lookup saw of the chart's own objects, until the next version. null is an absent one.
 	Lookups map[string]tree.Map `json:"lookups,omitempty"`
 	// Pins holds the texts that Helm had installed, by the digest of the place and of the text that we render there.
 	Pins map[string]string `json:"pins,omitempty"`

@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	"k8s.io/utils/ptr"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -51,7 +52,9 @@ func (j *job) inherit(ctx context.Context, m *memory.Memory, first *execution, f
 	if installed == nil {
 		return first, cmp.Or(err, failure)
 	}
-	m.Revision, m.Upgrade = installed.revision, true
+	if j.installed = ptr.Deref(j.Installed, true); j.installed {
+		m.Revision, m.Upgrade = installed.revision, true
+	}
 	e, err := j.execute(ctx, m, 0)
 	if err == nil && j.recoverTexts(m, e.objects, installed) {
 		e, err = j.execute(ctx, m, 0)
@@ -59,7 +62,7 @@ func (j *job) inherit(ctx context.Context, m *memory.Memory, first *execution, f
 	if err != nil || !installed.same {
 		return e, err
 	}
-	if installed.revision == 1 && j.usesRelease {
+	if m.Upgrade && m.Revision == 1 && j.usesRelease {
 		e = j.upgradeUnlessPodsDiffer(ctx, m, e)
 	}
 	// What differs between two runs is generated. The shift changes every part of a date.
@@ -117,7 +120,7 @@ func (j *job) liveInstallation(ctx context.Context, rendered []*manifest.Manifes
 	installed, ours, asked := &installation{revision: 2, objects: map[object.Key]tree.Map{}}, false, 0
 	for _, m := range rendered {
 		resource, served := j.Served.Find(m.Written)
-		if _, isHook := m.Annotations[manifest.HookAnnotation]; !served || object.IsContainer(m.Kind) || isHook && !ours {
+		if _, isHook := m.Annotations[manifest.HookAnnotation]; !served || object.HoldsData(m.Kind) || isHook && !ours {
 			continue
 		}
 		if asked++; !ours && asked > probes {

@@ -14,6 +14,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -29,10 +30,14 @@ var errTimeLimit = fmt.Errorf("it did not end within %s", timeLimit)
 
 // Input is all that a render is given.
 type Input struct {
-	Files   Files
-	Values  tree.Map
-	Release manifest.Release
-	Set     string
+	Files  Files
+	Values tree.Map
+	// ValuesWritten is the digest of the values with secret variables counted by name.
+	ValuesWritten string
+	Release       manifest.Release
+	// Installed says whether an install of the release has completed. If it is nil, the render looks for signs of one.
+	Installed *bool
+	Set       string
 	// From is the origin that the objects get.
 	From manifest.Origin
 
@@ -60,6 +65,8 @@ func MergeValues(layers ...tree.Map) tree.Map {
 type Output struct {
 	Chart *manifest.Chart
 	Err   error
+	// Name and Digest are those of the chart, as far as it could be loaded.
+	Name, Digest string
 	// Memory is what the objects were made with, and Update is set while the cluster has another.
 	Memory *memory.Memory
 	Update *memory.Update
@@ -77,7 +84,9 @@ type job struct {
 	*reader
 	prepared
 	files *unpacked
-	out   Output
+	// installed is Input.Installed, or what the render has found.
+	installed bool
+	out       Output
 }
 
 func newReader(in Input) *reader {
@@ -88,7 +97,7 @@ func newReader(in Input) *reader {
 func Render(ctx context.Context, in Input) (out Output) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errTimeLimit)
 	defer cancel()
-	j := &job{reader: newReader(in), out: Output{Reads: map[Read]string{}}}
+	j := &job{reader: newReader(in), installed: ptr.Deref(in.Installed, false), out: Output{Reads: map[Read]string{}}}
 	defer func() {
 		// Helm panics on some malformed charts.
 		if recover() != nil {
@@ -140,12 +149,16 @@ func (j *job) run(ctx context.Context) (err error) {
 	if j.files, err = unpack(j.Files); err != nil {
 		return err
 	}
-	if j.prepared, err = j.prepare(); err != nil {
+	j.out.Digest = j.files.digest()
+	if j.prepared, err = j.prepare(); j.chart != nil && j.chart.Metadata != nil {
+		j.out.Name = j.chart.Name()
+	}
+	if err != nil {
 		return err
 	}
 	fresh := &memory.Memory{
 		Version: memory.Version, Addon: j.From.Addon, Revision: 1, Results: slices.Clone(j.Results),
-		Chart: j.files.digest(), Values: object.Digest(string(tree.Encode(j.Values))),
+		Chart: j.out.Digest, Values: object.Digest(string(tree.Encode(j.Values))), ValuesWritten: j.ValuesWritten,
 	}
 	if j.Cluster == nil {
 		e, err := j.executeAfterChange(ctx, fresh)
@@ -178,9 +191,12 @@ func (j *job) runWithMemory(ctx context.Context, m *memory.Memory) error {
 		if stored, err = memory.From(base); err != nil {
 			return fmt.Errorf("cannot use what it generated earlier, in %s: %w", read.Key, err)
 		}
-		m = next(stored, m)
+		m = j.next(stored, m)
 		e, err = j.resume(ctx, m, stored)
 	} else {
+		if j.installed {
+			m.Revision, m.Upgrade = 2, true
+		}
 		e, err = j.execute(ctx, m, 0)
 		if unread == nil && j.failure == nil && (j.usesRelease || len(m.Results) > 0 || j.foundOwn(e.objects)) {
 			e, err = j.inherit(ctx, m, e, err)
@@ -203,13 +219,21 @@ func (j *job) runWithMemory(ctx context.Context, m *memory.Memory) error {
 	return nil
 }
 
-// next returns the memory to render with. Other files or values are an upgrade, as they are for Helm.
-func next(stored, now *memory.Memory) *memory.Memory {
+// next returns the memory to render with. A new version of an installed chart is an upgrade, with the
+// next revision. A rotated secret is no new version.
+func (j *job) next(stored, now *memory.Memory) *memory.Memory {
 	m := stored.Clone()
-	if m.Chart != now.Chart || m.Values != now.Values {
-		m.Revision, m.Upgrade, m.Lookups = m.Revision+1, true, nil
+	newVersion := m.Chart != now.Chart || m.Values != now.Values && m.ValuesWritten != now.ValuesWritten
+	switch {
+	case newVersion && j.installed:
+		m.Revision++
+		m.Upgrade, m.Lookups = true, nil
+	case newVersion || m.Upgrade && j.Installed != nil && !j.installed:
+		m.Revision = 1
+		m.Upgrade, m.Lookups = false, nil
 	}
-	m.Addon, m.Chart, m.Values = now.Addon, now.Chart, now.Values
+	m.Addon, m.Chart = now.Addon, now.Chart
+	m.Values, m.ValuesWritten = now.Values, now.ValuesWritten
 	return m
 }
 
@@ -250,7 +274,7 @@ var hookEvents = sets.New(strings.Fields(`pre-install post-install pre-upgrade p
 
 func (j *job) finish(m *memory.Memory, e *execution) {
 	objects := applyPins(e.objects, m.Pins)
-	result := &manifest.Chart{Manifests: slices.Clone(j.definitions)}
+	result := &manifest.Chart{Manifests: slices.Clone(j.definitions), Installed: j.installed}
 	for _, o := range objects {
 		events, isHook := o.Annotations[manifest.HookAnnotation]
 		switch {

@@ -1,0 +1,110 @@
+package rollback
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
+)
+
+// This file serves the operator's commands, which have no directory.
+
+// Timeline is an addon's stored versions, and the one that is live.
+type Timeline struct {
+	Stored history.History
+	// Current has the number that the live version has, or will get when it is replaced. That is 0 if nothing is live.
+	Current history.Header
+	live    history.Content
+}
+
+// NewTimeline takes what the ledger says of the addon.
+func NewTimeline(stored history.History, present Running, record ledger.Record) Timeline {
+	h := record.Past()
+	t := Timeline{Stored: stored, live: present.Content()}
+	if len(present) == 0 {
+		return t
+	}
+	newest := stored.Newest()
+	before, _ := newest.Content()
+	t.Current = history.Header{Number: newest.Number + 1, Since: h.Since, Revision: string(h.Revision), Restored: h.Restored, Change: Describe(before, t.live)}
+	if h.Since.IsZero() {
+		t.Current.Since, t.Current.Revision = present.Created(), string(record.FirstRevision)
+	}
+	// It is recorded, but its successor has not been applied.
+	if before.SameObjects(t.live) && h.Restored == 0 && newest.Outcome != history.Cancelled {
+		t.Current = newest.Header
+	}
+	switch {
+	case !present.Healthy():
+		t.Current.Outcome = history.Unhealthy
+	case record.Trial != nil && record.Trial.Unapplied == 0 || present.Has(NeverRan):
+		t.Current.Outcome = history.Unproven
+	default:
+		t.Current.Outcome = history.Healthy
+	}
+	return t
+}
+
+// Secrets returns the values of the secret variables in all its versions.
+func (t Timeline) Secrets() []string {
+	values := sets.New[string]()
+	for _, v := range t.Stored.Versions {
+		content, _ := v.Content()
+		values.Insert(content.Secrets...)
+	}
+	return sets.List(values)
+}
+
+// Choose checks the number of a version to go back to. For 0, it finds the last healthy one that is not what runs now.
+func (t Timeline) Choose(number int) (int, history.Content, error) {
+	if len(t.Stored.Versions) == 0 {
+		return 0, history.Content{}, errors.New("it has no earlier version")
+	}
+	if number == 0 {
+		for _, v := range slices.Backward(t.Stored.Versions) {
+			if content, _ := v.Content(); v.Outcome == history.Healthy && !content.SameObjects(t.live) {
+				return t.Choose(v.Number)
+			}
+		}
+		return 0, history.Content{}, errors.New("no other version of it is known to have been healthy; history lists those that --to can name")
+	}
+	content, err := t.Stored.Content(number)
+	switch {
+	case slices.ContainsFunc(t.Stored.Versions, func(v history.Entry) bool { return v.Number == number && v.Outcome == history.Cancelled }):
+		return 0, content, fmt.Errorf("version %d was cancelled before it was applied", number)
+	case err != nil && number == t.Current.Number:
+		return 0, content, fmt.Errorf("version %d is the current one", number)
+	case err != nil:
+		return 0, content, fmt.Errorf("version %d cannot be used: %w", number, err)
+	}
+	return number, content, nil
+}
+
+// Cancel is for an addon whose change has touched nothing yet, and whose running version is healthy. It returns that
+// version, since going further back would undo what works. The entry is not nil if it must first be added to the history.
+func (t Timeline) Cancel(record ledger.Record) (number int, add *history.Entry, cancels bool) {
+	newest := t.Stored.Newest()
+	before, _ := newest.Content()
+	// A chart's crds/ are applied before its pre-hooks, and a hook may have scaled a workload down.
+	recorded := newest.Outcome == history.Healthy && restorable(before).SameObjects(restorable(t.live))
+	switch {
+	case record.Rollback != nil || t.Current.Number == 0:
+		return 0, nil, false
+	case recorded && (record.Waiting || record.Partial && record.Hooks.Phase != ledger.PostHooks):
+		return newest.Number, nil, true
+	case t.Current.Outcome != history.Healthy || !record.Waiting && record.InForce == record.Target.Objects:
+		return 0, nil, false
+	}
+	header := t.Current
+	header.Number = newest.Number + 1
+	entry, err := history.New(header, t.live)
+	return header.Number, &entry, err == nil
+}
+
+func restorable(c history.Content) history.Content {
+	return history.Content{Objects: slices.DeleteFunc(slices.Clone(c.Objects), func(o history.Object) bool { return len(o.Manifest) == 0 })}
+}
