@@ -1,57 +1,71 @@
 package diff
 
 import (
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"cmp"
+	"io"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kubectl/pkg/cmd/apply"
+
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/shape"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// threeWay makes the patch that kubectl apply would, with the same library, and applies it.
+// threeWay merges with kubectl's Patcher, and changes its arguments. The Patcher fails on a subtree
+// that its types lack, unless the versions agree there. So such subtrees are merged first.
 func threeWay(gvk schema.GroupVersionKind, original, modified, current tree.Map) (tree.Map, error) {
-	was, wanted, is := tree.Encode(original), tree.Encode(modified), tree.Encode(current)
-	var patch, merged []byte
-	var err error
-	if goType := shape.TypeOf(gvk); goType != nil {
-		meta := tolerantMeta{strategicpatch.PatchMetaFromStruct{T: goType}}
-		if patch, err = strategicpatch.CreateThreeWayMergePatch(was, wanted, is, meta, true); err == nil {
-			merged, err = strategicpatch.StrategicMergePatchUsingLookupPatchMeta(is, patch, meta)
-		}
-	} else if patch, err = jsonmergepatch.CreateThreeWayJSONMergePatch(was, wanted, is); err == nil {
-		merged, err = jsonpatch.MergePatch(is, patch)
+	if shape.TypeOf(gvk) == nil {
+		merged, err := mergeUntyped(original, modified, current)
+		return tree.MapAt(merged), err
 	}
+	var failed error
+	eachPair(original, modified, current, shape.Of(gvk), func(before, want, have tree.Map, s shape.Shape) {
+		for _, name := range untypedFields(want, s) {
+			merged, err := mergeUntyped(before[name], want[name], have[name])
+			want[name], have[name] = merged, merged
+			failed = cmp.Or(failed, err)
+		}
+	})
+	if failed != nil {
+		return nil, failed
+	}
+	// A walk of its own, since the live object may lack the parent of such a subtree.
+	eachPair(nil, modified, original, shape.Of(gvk), func(_, want, before tree.Map, s shape.Shape) {
+		for _, name := range untypedFields(want, s) {
+			delete(before, name)
+		}
+	})
+	return patchLocal(gvk, original, modified, current)
+}
+
+// untypedFields names the maps and lists in a typed map that have no type themselves.
+func untypedFields(fields tree.Map, s shape.Shape) (names []string) {
+	for name, value := range fields {
+		if field, _ := s.Field(name); s.Form != shape.Unknown && field.Form == shape.Unknown && (tree.MapAt(value) != nil || tree.ListAt(value) != nil) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// mergeUntyped wraps the values in a kind that the Patcher does not know, and so merges as JSON.
+// A whole custom resource is wrapped too: the Patcher would take one with a field "items" for a List.
+func mergeUntyped(original, modified, current tree.Value) (tree.Value, error) {
+	wrap := func(value tree.Value) tree.Map { return tree.Map{"kind": "Untyped", "value": value} }
+	merged, err := patchLocal(schema.GroupVersionKind{Kind: "Untyped"}, wrap(original), wrap(modified), wrap(current))
+	return merged["value"], err
+}
+
+func patchLocal(gvk schema.GroupVersionKind, original, modified, current tree.Map) (tree.Map, error) {
+	tree.Set(current, string(tree.Encode(original)), "metadata", "annotations", object.LastAppliedAnnotation)
+	patcher := apply.Patcher{Mapping: &meta.RESTMapping{GroupVersionKind: gvk}, Overwrite: true}
+	_, merged, err := patcher.PatchLocal(&unstructured.Unstructured{Object: current}, tree.Encode(modified), io.Discard)
 	if err != nil {
 		return nil, err
 	}
-	return tree.Decode(merged)
-}
-
-// tolerantMeta merges a field that is newer than our types as one of a custom resource: a map by its keys, and a list whole.
-type tolerantMeta struct {
-	// known is nil below such a field.
-	known strategicpatch.LookupPatchMeta
-}
-
-func (m tolerantMeta) Name() string { return "the manifest" }
-
-func (m tolerantMeta) LookupPatchMetadataForStruct(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	return m.lookUp(strategicpatch.LookupPatchMeta.LookupPatchMetadataForStruct, key)
-}
-
-func (m tolerantMeta) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	return m.lookUp(strategicpatch.LookupPatchMeta.LookupPatchMetadataForSlice, key)
-}
-
-type lookUp func(strategicpatch.LookupPatchMeta, string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error)
-
-func (m tolerantMeta) lookUp(field lookUp, key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	if m.known != nil {
-		if inner, meta, err := field(m.known, key); err == nil {
-			return tolerantMeta{inner}, meta, nil
-		}
-	}
-	return tolerantMeta{}, strategicpatch.PatchMeta{}, nil
+	return merged.(runtime.Unstructured).UnstructuredContent(), nil
 }

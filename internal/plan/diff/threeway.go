@@ -39,8 +39,6 @@ func (in Intent) Merged(live *object.Object) (tree.Map, error) {
 	modified := in.wanted(live, live.Tree())
 	keepHandoverRecord(in, live, original, current)
 	normalise(live.Kind, original)
-	// Neither can change, and the merge refuses a patch that seems to change them.
-	original["apiVersion"], original["kind"] = modified["apiVersion"], modified["kind"]
 	for _, section := range []string{"labels", "annotations"} {
 		// Without this, a manifest that drops its last label would remove everyone else's.
 		if tree.Get(modified, "metadata", section) == nil {
