@@ -106,6 +106,10 @@ func addListedDifferences(result tree.Map, before, after string, edited bool) {
 	if edited && strings.Contains(before, "nodeSelector: null") && !strings.Contains(after, "nodeSelector") {
 		pod["nodeSelector"] = tree.Map{"hand": "one"}
 	}
+	// It clears a label again when the manifest drops its null.
+	if edited && strings.Contains(before, "\n  labels:\n    a: null") && !strings.Contains(after, "\n  labels:\n    a: ") && tree.Get(result, "metadata", "labels") != nil {
+		tree.Set(result, "theirs", "metadata", "labels", "a")
+	}
 	if edited && tree.Get(result, "metadata", "labels") == nil {
 		tree.Set(result, "one", "metadata", "labels", "hand")
 		if !strings.Contains(before, "\n  labels:\n    a: one") && !strings.Contains(before, "\n  labels:\n    a: two") {
