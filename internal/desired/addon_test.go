@@ -161,7 +161,7 @@ func TestVariables(t *testing.T) {
 		"undefined":         using("k: |\n    one\n    ${vars.nope}", "a.yaml:10: the variable nope is not defined"),
 		"null":              using("k: ${vars.unset}", "a.yaml:8: the variable unset cannot be used"),
 		"never closed":      using("k: ${vars.count", "a.yaml:8: a reference must be"),
-		"unquoted in {}":    using("{a: b,\n   c: d,\n   k: ${vars.count}}", "a.yaml:10: inside {…} and […], put ${vars.NAME} in quotes"),
+		"unquoted in {}":    using("{a: b,\n   c: d,\n   k: ${vars.count}}", "a.yaml:7: not valid YAML: did not find expected ',' or '}'"),
 		"colliding keys":    using("k3: a\n  k${vars.count}: b", "a.yaml:…duplicate key"),
 		"a number that loses digits": {
 			directory{".vars.yaml": "v: 1.10\nratio: 0.5\nn: 10", "a.yaml": addonHead + "---\n" + settingsMap("m", "k: v${vars.v}")},
@@ -258,7 +258,7 @@ func TestBadCharts(t *testing.T) {
 		"syntax":                  fails("\n\n{{ if }}", nil, "c/templates/t.yaml:3"),
 		"nil pointer":             fails("\n{{ .Values.a.b }}", nil, "c/templates/t.yaml:2 …<.Values.a.b>: nil pointer"),
 		"required":                fails(good+`{{ required "set a" .Values.a }}`, nil, "c/templates/t.yaml:6): set a"),
-		"output":                  fails(good+"---\na: b\n\tc: d", nil, "c/templates/t.yaml: line 8 of its output: a tab"),
+		"output":                  fails(good+"---\na: b\n\tc: d", nil, "c/templates/t.yaml: line 8 of its output: not valid YAML: found a tab"),
 		"no Chart.yaml":           fails(good, directory{"a.yaml": addonHead + "chart: .c/templates"}, "Chart.yaml file is missing"),
 		"missing":                 fails(good, directory{"a.yaml": addonHead + "chart: none.tgz"}, "none.tgz: no such file"),
 		"outside the FS":          fails(good, directory{"a.yaml": addonHead + "chart: ../c"}, "outside the file system"),

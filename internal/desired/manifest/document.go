@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"fmt"
 	"path"
 	"slices"
@@ -76,15 +75,13 @@ func (p parser) manifests(text []byte) (manifests []*Manifest, _ *LineError) {
 	return manifests, nil
 }
 
-// split goes by the content as kubectl does, since JSON is often saved as .yaml.
+// split goes by the file's extension. JSON that is saved as .yaml is read as YAML.
 func (p parser) split(text []byte) ([]chunk, func(chunk) (tree.Value, *LineError), *LineError) {
-	if trimmed := bytes.TrimSpace(text); !p.onlyYAML && len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[') {
+	if !p.onlyYAML && strings.EqualFold(path.Ext(p.from.File), ".json") {
 		chunks, err := splitJSON(text)
-		if err == nil || strings.EqualFold(path.Ext(p.from.File), ".json") {
-			return chunks, p.decodeJSON, err
-		}
+		return chunks, p.decodeJSON, err
 	}
-	return splitYAML(text), (&yamlDecoder{repeated: p.repeated, textKeys: p.textKeys}).decode, nil
+	return splitYAML(text), (&yamlDecoder{repeated: p.repeated, textKeys: p.textKeys, mayBeJSON: !p.onlyYAML}).decode, nil
 }
 
 // document is one decoded chunk. Its nodes are parsed again only when a line is asked for.

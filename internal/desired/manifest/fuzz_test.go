@@ -1,27 +1,35 @@
 package manifest
 
 import (
+	"slices"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
 )
 
-// FuzzReader holds that any bytes give either a located error or manifests that read back the same.
+// FuzzReader holds that any bytes give either a located error or manifests that read back the same,
+// and that JSON is never misread as YAML.
 func FuzzReader(f *testing.F) {
-	for _, seed := range []string{clean, firstJSON + secondJSON, "kind: List\nitems:\n- &a " + secondJSON + "\n- <<: *a\n", utf16(clean, unicode.LittleEndian, unicode.UseBOM),
+	for _, seed := range []string{clean, firstJSON, firstJSON + secondJSON, "kind: List\nitems:\n- &a " + secondJSON + "\n- <<: *a\n", utf16(clean, unicode.LittleEndian, unicode.UseBOM),
 		"{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a, labels: {a: b}}, spec: {template: {spec: {containers: [{ports: [{hostPort: 1}]}]}}}}"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		text, err := ToText(data)
-		var manifests []*Manifest
-		if err == nil {
-			manifests, err = parser{from: Origin{File: "a.yaml"}}.manifests(text)
+		read := func(file string) (manifests []*Manifest) {
+			text, err := ToText(data)
+			if err == nil {
+				manifests, err = parser{from: Origin{File: file}}.manifests(text)
+			}
+			if err != nil && (err.Message == "" || err.Line < 0 || err.Line > len(data)+1) {
+				t.Fatalf("a useless error: %+v", err)
+			}
+			return manifests
 		}
-		if err != nil && (err.Message == "" || err.Line < 0 || err.Line > len(data)+1) {
-			t.Fatalf("a useless error: %+v", err)
+		asYAML, asJSON := read("a.yaml"), read("a.json")
+		if asYAML != nil && asJSON != nil && !slices.EqualFunc(asYAML, asJSON, func(a, b *Manifest) bool { return a.Digest == b.Digest }) {
+			t.Fatalf("it is %s as YAML, and %s as JSON", asYAML[0].JSON, asJSON[0].JSON)
 		}
-		for _, m := range manifests {
+		for _, m := range slices.Concat(asYAML, asJSON) {
 			again, err := parser{from: Origin{File: "a.json"}}.manifests(m.JSON)
 			if err != nil || len(again) != 1 || m.Name == "" || again[0].Key != m.Key || m.Invalid == nil && again[0].Digest != m.Digest {
 				t.Fatalf("%s reads back as %v (%v)", m.JSON, again, err)

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
+	"strings"
 
 	strictjson "sigs.k8s.io/json"
 
@@ -22,7 +24,7 @@ func splitJSON(text []byte) ([]chunk, *LineError) {
 			return chunks, nil
 		}
 		if err != nil {
-			return nil, explainJSON(text, int(stream.InputOffset()))
+			return nil, jsonError(text, int(stream.InputOffset()))
 		}
 		start := int(stream.InputOffset()) - len(raw)
 		line += bytes.Count(text[counted:start], []byte("\n"))
@@ -31,27 +33,16 @@ func splitJSON(text []byte) ([]chunk, *LineError) {
 	}
 }
 
-// explainJSON parses the broken value by itself, since only then is the offset exact.
-// The parser's own message quotes a character, which may be a Secret's.
-func explainJSON(text []byte, start int) *LineError {
+// quotedInput is what the JSON parser's messages tell of the text, which may be a Secret's.
+var quotedInput = regexp.MustCompile(` '(\\.[^']*|[^'])'| in literal .*`)
+
+// jsonError parses the broken value by itself, since only then is the offset exact.
+func jsonError(text []byte, start int) *LineError {
 	var syntax *json.SyntaxError
 	if !errors.As(json.Unmarshal(text[start:], new(json.RawMessage)), &syntax) {
 		return errorAt(lineOf(text, start), "not valid JSON")
 	}
-	at := max(0, start+int(syntax.Offset)-1)
-	switch rest := text[max(0, at-1):]; {
-	case bytes.Contains([]byte(syntax.Error()), []byte("exceeded max depth")):
-		return overLimit(lineOf(text, at), tooDeep)
-	case bytes.HasPrefix(rest, []byte("{{")):
-		return errorAt(lineOf(text, at), "%s: {{ … }}", unrendered)
-	case bytes.HasPrefix(text[at:], []byte("//")):
-		return errorAt(lineOf(text, at), "a // comment, which JSON does not allow")
-	case bytes.HasSuffix(bytes.TrimSpace(text[:at]), []byte(",")) && (text[at] == '}' || text[at] == ']'):
-		return errorAt(lineOf(text, at), "not valid JSON: a comma before the closing bracket")
-	case at+1 >= len(text):
-		return errorAt(lineOf(text, at), "not valid JSON: it ends too early")
-	}
-	return errorAt(lineOf(text, at), "not valid JSON: an unexpected character in column %d", at-bytes.LastIndexByte(text[:at], '\n'))
+	return syntaxError("JSON", lineOf(text, max(0, start+int(syntax.Offset)-1)), quotedInput.ReplaceAllString(syntax.Error(), ""))
 }
 
 func (p parser) decodeJSON(c chunk) (tree.Value, *LineError) {
@@ -60,11 +51,21 @@ func (p parser) decodeJSON(c chunk) (tree.Value, *LineError) {
 	switch {
 	case err != nil:
 		return nil, errorAt(c.line, "not valid JSON: a number is out of range")
-	case len(duplicates) > 0:
-		// Only the YAML parser knows the line, and JSON is YAML.
-		return (&yamlDecoder{repeated: p.repeated}).decode(c)
 	case deeperThan(value, maxDepth):
 		return nil, overLimit(c.line, tooDeep)
+	case len(duplicates) == 0:
+		return value, nil
+	}
+	// As for every problem in a document, the line comes from the YAML parser's nodes.
+	root, _ := parseNode(c)
+	for _, duplicate := range duplicates {
+		var field strictjson.FieldError
+		if errors.As(duplicate, &field) {
+			path := strings.FieldsFunc(field.FieldPath(), func(r rune) bool { return strings.ContainsRune(".[]", r) })
+			if err := (&yamlDecoder{repeated: p.repeated}).repeatedKey(lineAt(c, root, path), field.FieldPath(), len(path) == 1); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return value, nil
 }

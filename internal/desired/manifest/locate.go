@@ -10,59 +10,32 @@ import (
 )
 
 var (
-	syntaxError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
-	templateMark  = regexp.MustCompile(`\{\{|\{%`)
-	codeFence     = regexp.MustCompile("(?m)^```")
-	noBreakSpace  = regexp.MustCompile(`\x{a0}`)
-	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
-	bareReference = regexp.MustCompile(`[:,\[{] *\$\{vars\.[\w-]+\} *[,\]}]`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	controlByte   = regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]`)
+	yamlErrorStart = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	unknownAnchor  = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 )
 
-// explainSyntax never quotes the text, which may be a Secret's.
-func explainSyntax(c chunk, err error) *LineError {
-	message, line := err.Error(), 1
-	if match := syntaxError.FindStringSubmatch(message); match != nil {
+// yamlError gives the parser's message at its line in the file.
+func yamlError(c chunk, err error) *LineError {
+	message, line := err.Error(), c.line
+	if match := yamlErrorStart.FindStringSubmatch(message); match != nil {
 		message = message[len(match[0]):]
 		if number, err := strconv.Atoi(match[1]); err == nil {
-			line = number
+			line += number - 1
 		}
 	}
-	// The parser's line may be that of the enclosing block, or a little off.
-	near := func(pattern *regexp.Regexp, reach int) bool {
-		for _, at := range pattern.FindAllIndex(c.text, 1000) {
-			if found := lineOf(c.text, at[0]); found >= line-2 && found <= line+reach {
-				line = found
-				return true
-			}
-		}
-		return false
-	}
-	anchor := unknownAnchor.FindStringSubmatch(message)
-	switch {
-	case anchor != nil:
-		line = lineOf(c.text, max(0, bytes.Index(c.text, []byte("*"+anchor[1]))))
+	// Only this message quotes the text, which may be a Secret's. It comes with no line.
+	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
+		line += lineOf(c.text, max(0, bytes.Index(c.text, []byte("*"+anchor[1])))) - 1
 		message = "an alias (*) with no anchor: put a value that starts with * in quotes"
-	case strings.Contains(message, "exceeded max depth"):
-		return overLimit(c.line+line-1, tooDeep)
-	case strings.Contains(message, "control characters"):
-		near(controlByte, len(c.text))
-	case strings.Contains(message, "tab character") && near(tabIndent, len(c.text)) || near(tabIndent, 1):
-		message = "a tab in the indentation: YAML allows only spaces"
-	case strings.Contains(message, "expected ',' or") && near(bareReference, len(c.text)):
-		message = "inside {…} and […], put ${vars.NAME} in quotes"
-	case near(codeFence, 1):
-		message = "a Markdown code fence: remove the lines of backticks"
-	case near(noBreakSpace, 1):
-		message = "a no-break space, as pasted from a web page: type a plain space"
-	case near(slashComment, 1):
-		message = "a // comment, which neither JSON nor YAML allows"
-	case near(templateMark, 1):
-		message = unrendered + ": {{ … }}"
 	}
-	return &LineError{Line: c.line + line - 1, Message: message}
+	return syntaxError("YAML", line, message)
+}
+
+func syntaxError(format string, line int, message string) *LineError {
+	if strings.Contains(message, "exceeded max depth") {
+		return overLimit(line, tooDeep)
+	}
+	return errorAt(line, "not valid %s: %s", format, message)
 }
 
 // lineAt finds the line of a path in the chunk, or of as much of the path as exists.

@@ -69,11 +69,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"no final newline":         {"a.yaml": strings.TrimSpace(clean)},
 		"anchors and merge keys": {"a.yaml": "kind: List\nitems:\n- &base\n  <<: &head {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}\n" +
 			"  metadata: {name: a}\n  data: {text: \"é\\nline\\n\"}\n- *head\n"},
-		"a stream of JSON":       {"a.json": firstJSON + "\n" + secondJSON},
-		"JSON with tabs":         {"a.json": strings.ReplaceAll(firstJSON+secondJSON, ",", ",\n\t")},
-		"JSON between markers":   {"a.yaml": firstJSON + "\n---\n" + secondJSON},
-		"a typed list":           {"a.json": `{"apiVersion":"v1","kind":"ConfigMapList","items":[` + firstJSON + `,{"metadata":{"name":"b"}}]}`},
-		"our marks in an export": {"a.yaml": clean + "  annotations: {addon-manager/addon: x, kubectl.kubernetes.io/last-applied-configuration: '{}'}\n"},
+		"a stream of JSON":         {"a.json": firstJSON + "\n" + secondJSON},
+		"JSON with tabs":           {"a.json": strings.ReplaceAll(firstJSON+secondJSON, ",", ",\n\t")},
+		"JSON between markers":     {"a.yaml": firstJSON + "\n---\n" + secondJSON},
+		"JSON saved as YAML":       {"a.yaml": strings.NewReplacer("{", "{\n\t", ",", ",\n\t", ":", ":\t", "}", "\n}").Replace(firstJSON), "b.yml": secondJSON},
+		"an extension in capitals": {"a.JSON": firstJSON + secondJSON},
+		"a typed list":             {"a.json": `{"apiVersion":"v1","kind":"ConfigMapList","items":[` + firstJSON + `,{"metadata":{"name":"b"}}]}`},
+		"our marks in an export":   {"a.yaml": clean + "  annotations: {addon-manager/addon: x, kubectl.kubernetes.io/last-applied-configuration: '{}'}\n"},
 	} {
 		if got, problems := describe(files); got != want || problems != "" {
 			t.Errorf("%s: got %s%s", reason, got, problems)
@@ -115,7 +117,7 @@ func aliasBomb() string {
 func TestBadInputIsNamed(t *testing.T) {
 	const pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n  containers:\n  - name: a\n"
 	for _, c := range []struct{ file, text, want string }{
-		{"a.yaml", first + "---\n" + second + "data:\n\tkey: value\n", "a.yaml:15: a tab in the indentation"},
+		{"a.yaml", first + "---\n" + second + "data:\n\tkey: value\n", "a.yaml:15: not valid YAML: found character that cannot start any token"},
 		{"a.yaml", first + second, `a.yaml:9: duplicate key "apiVersion" (is a --- missing?)`},
 		{"a.json", "{\n\"kind\": \"A\",\n\"kind\": \"B\"}", `a.json:3: duplicate key "kind"`},
 		{"a.yaml", pod + "    imgae: a\n", `a.yaml:8: unknown field "spec.containers[0].imgae"`},
@@ -125,19 +127,21 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"a.yaml", pod + "    image: {{ .Values.image }}\n", "a.yaml:8: " + unrendered},
 		{"a.yaml", pod + "    image: \"{{ .Values.image }}\"\n", "a.yaml:8: spec.containers[0].image holds " + unrendered},
 		{"a.yaml", pod + "    image: app:${TAG}\n", "a.yaml:8: spec.containers[0].image holds " + unrendered},
-		{"a.yaml", "{{- if .Values.on }}\n" + second + "{{- end }}\n", "a.yaml:1: " + unrendered},
+		{"a.yaml", "{{- if .Values.on }}\n" + second + "{{- end }}\n", "a.yaml:1: not valid YAML: did not find expected node content"},
 		{"a.yaml", second + "  namespace: __PILLAR__NS__\n", "a.yaml:5: metadata.namespace holds " + unrendered},
 		{"a.yaml", "# values\nreplicas: 3\n", "a.yaml:2: apiVersion is missing"},
 		{"a.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {generateName: a-}\n", "a.yaml:3: metadata.name is missing: a generated name"},
 		{"a.yaml", "- a\n- b\n", "a.yaml:1: not a Kubernetes object"},
 		{"a.yaml", "kind: List\nitmes: []\n", "a.yaml:1: a List needs a list of items"},
 		{"a.yaml", "---\n" + secondJSON + "\n" + secondJSON, "a.yaml:"},
-		{"a.json", "\n" + secondJSON[:30], "a.json:2: not valid JSON: it ends too early"},
-		{"a.json", secondJSON + "\n{\"a\": 1,\n}\n\n", "a.json:3: not valid JSON: a comma before the closing bracket"},
-		{"a.json", "{\n\"a\" 1}", "a.json:2: not valid JSON: an unexpected character in column 5"},
-		{"a.json", "// exported\n{\n\"kind\": \"A\"\n}", "a.json:1: a // comment"},
-		{"a.yaml", "```yaml\n" + second + "```\n", "a.yaml:1: a Markdown code fence"},
-		{"a.yaml", strings.Replace(second, ": ", ":\u00a0", 1), "a.yaml:1: a no-break space"},
+		{"a.yaml", secondJSON + "\n" + secondJSON, "a.yaml:1: not valid YAML: did not find expected <document start>"},
+		{"a.json", "\n" + secondJSON[:30], "a.json:2: not valid JSON: unexpected end of JSON input"},
+		{"a.json", secondJSON + "\n{\"a\": 1,\n}\n\n", "a.json:3: not valid JSON: invalid character looking for beginning of object key string"},
+		{"a.json", "{\n\"a\" 1}", "a.json:2: not valid JSON: invalid character after object key"},
+		{"a.json", "// exported\n{\n\"kind\": \"A\"\n}", "a.json:1: not valid JSON: invalid character looking for beginning of value"},
+		{"a.json", second, "a.json:1: not valid JSON: invalid character looking for beginning of value"},
+		{"a.yaml", "```yaml\n" + second + "```\n", "a.yaml:1: not valid YAML: found character that cannot start any token"},
+		{"a.yaml", strings.Replace(second, ": ", ":\u00a0", 1), "a.yaml:2: not valid YAML: mapping values are not allowed in this context"},
 		{"a.yaml", second + "# caf\xe9\n", "a.yaml:5: not valid UTF-8"},
 		{"a.yaml", second + "\x00\x00\x00", "a.yaml:5: holds a NUL byte"},
 		{"a.yaml", "\uFEFF" + second + "# caf\xe9\n", "a.yaml:5: not valid UTF-8"},
@@ -149,6 +153,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"a.yaml", second + "data: &a {b: *a}\n", tooDeep},
 		{"a.yaml", second + "data: " + strings.Repeat("[", 20000), tooDeep},
 		{"a.json", `{"a":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}", tooDeep},
+		{"a.json", `{"a":` + strings.Repeat("[", 20000), tooDeep},
 		{"a.yaml", second + "data: [" + strings.Repeat("1,", 2*maxDocumentValues) + "]", "a.yaml:1: a document with more than"},
 		{"a.yaml", strings.Repeat("---\n"+second, maxObjects+1), "a.yaml: more than 100000 objects"},
 		{"a.yaml", strings.Repeat("---\n{kind: A, apiVersion: v1, metadata: {name: a}}\n", maxObjects+1), "a.yaml: more than 100000 objects"},
@@ -157,6 +162,33 @@ func TestBadInputIsNamed(t *testing.T) {
 		manifests, problems := describe(map[string]string{c.file: c.text, "other.yaml": strings.Replace(second, "name: b", "name: other", 1)})
 		if !strings.Contains(problems, c.want) || !strings.Contains(manifests, `"other"`) {
 			t.Errorf("%.60q: got %swant %s, and the other file read", c.text, problems, c.want)
+		}
+	}
+}
+
+func TestJSONThatIsNotYAML(t *testing.T) {
+	for written, want := range map[string]string{`a\/b`: "a/b", `\ud83d\ude00`: "😀", "a\u0085b": "a\u0085b", "a \u2028 b": "a \u2028 b", "a \u2029 b": "a \u2029 b", "\x7f": "\x7f"} {
+		text := []byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},` + "\n" + `"data":{"key":"first","key":"` + written + `"}}`)
+		var warning *LineError
+		reader := parser{from: Origin{File: "a.json"}, repeated: func(e *LineError) { warning = e }}
+		if manifests, err := reader.manifests(text); err != nil || tree.String(manifests[0].Tree(), "data", "key") != want || warning == nil {
+			t.Errorf("%q in a.json: got %v, %v and the warning %v", written, manifests, err, warning)
+		}
+		reader.from.File = "a.yaml"
+		if _, err := reader.manifests(text); err == nil {
+			t.Errorf("%q in a.yaml is not refused", written)
+		}
+	}
+}
+
+func TestSyntaxErrorsQuoteNoValue(t *testing.T) {
+	for _, c := range []struct{ file, value string }{
+		{"a.yaml", "*QQ"}, {"a.yaml", "!QQ!Q x"}, {"a.yaml", `"\QQ"`}, {"a.yaml", "@QQ"}, {"a.yaml", "!!int QQ"},
+		{"a.json", "QQ"}, {"a.json", `"\QQ"`}, {"a.json", `"a"QQ"`}, {"a.json", `'QQ'`}, {"a.json", "trQQ"}, {"a.json", "1e999"},
+	} {
+		_, err := parser{from: Origin{File: c.file}}.manifests([]byte("{\n\"password\": " + c.value + "}"))
+		if err == nil || strings.ContainsAny(err.Message, "Q9'") || strings.Contains(err.Message, "true") {
+			t.Errorf("%s in %s: got %v", c.value, c.file, err)
 		}
 	}
 }

@@ -28,6 +28,8 @@ type yamlDecoder struct {
 	anyYAML bool
 	// textKeys reads a key such as n or on as it is written.
 	textKeys bool
+	// mayBeJSON is true where kubectl would read a document in braces as JSON.
+	mayBeJSON bool
 
 	chunk      chunk
 	aliasBytes int
@@ -71,7 +73,7 @@ func parseNode(c chunk) (*yaml.Node, *LineError) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		return nil, explainSyntax(c, err)
+		return nil, yamlError(c, err)
 	}
 	if len(root.Content) == 0 {
 		return &yaml.Node{Kind: yaml.ScalarNode}, nil
@@ -83,6 +85,12 @@ func (d *yamlDecoder) decode(c chunk) (tree.Value, *LineError) {
 	root, err := parseNode(c)
 	if err != nil {
 		return nil, err
+	}
+	// These end a line in YAML and not in JSON, so a string that holds one would silently change.
+	if d.mayBeJSON && root.Style&yaml.FlowStyle != 0 {
+		if at := bytes.IndexAny(c.text, "\u0085\u2028\u2029"); at >= 0 {
+			return nil, errorAt(c.line+lineOf(c.text, at)-1, `a Unicode line break, which YAML and JSON read differently: write it as \u0085, \u2028 or \u2029`)
+		}
 	}
 	d.chunk = c
 	return d.value(root, 0)
@@ -149,15 +157,23 @@ func (d *yamlDecoder) mapping(node *yaml.Node, depth int) (tree.Value, *LineErro
 			return nil, err
 		}
 		if _, taken := result[key]; taken && !merged.Has(key) {
-			if d.repeated == nil || depth == 0 && !d.anyYAML && identityKeys.Has(key) {
-				return nil, d.errorAt(keyNode, fmt.Sprintf("duplicate key %q (is a --- missing?)", key))
+			if err := d.repeatedKey(d.line(keyNode), key, depth == 0); err != nil {
+				return nil, err
 			}
-			d.repeated(d.errorAt(keyNode, fmt.Sprintf("duplicate key %q; the last value counts", key)))
 		}
 		merged.Delete(key)
 		result[key] = value
 	}
 	return result, nil
+}
+
+// repeatedKey returns an error, or gives a warning.
+func (d *yamlDecoder) repeatedKey(line int, key string, atTop bool) *LineError {
+	if d.repeated == nil || atTop && !d.anyYAML && identityKeys.Has(key) {
+		return errorAt(line, "duplicate key %q (is a --- missing?)", key)
+	}
+	d.repeated(errorAt(line, "duplicate key %q; the last value counts", key))
+	return nil
 }
 
 // mergeInto does as kubectl does: a merge overrides the keys written before it.
