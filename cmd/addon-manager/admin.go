@@ -15,9 +15,9 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/admin"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/text"
-	"github.com/addonmanager/addon-manager/pkg/reconcile"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -166,7 +166,7 @@ func (a *app) deleteCommand() *cobra.Command {
 			if !command.Flags().Changed("set") {
 				return usagef("name the set with --set; the default set is never deleted")
 			}
-			if a.set == reconcile.DefaultSet {
+			if a.set == object.DefaultSet {
 				return admin.ErrDefaultSet
 			}
 			return nil
@@ -225,7 +225,7 @@ func (a *app) completeSets(command *cobra.Command, _ []string, _ string) (names 
 	ctx, cancel := a.completing(command)
 	defer cancel()
 	if client, err := a.client(); err == nil {
-		if home, _, err := store.Locate(ctx, client, a.address(cmp.Or(a.set, reconcile.DefaultSet))); err == nil {
+		if home, _, err := store.Locate(ctx, client, a.address(cmp.Or(a.set, object.DefaultSet))); err == nil {
 			names = admin.Sets(ctx, client, home.Namespace)
 		}
 	}

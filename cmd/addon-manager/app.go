@@ -17,9 +17,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/text"
-	"github.com/addonmanager/addon-manager/pkg/reconcile"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -44,7 +44,7 @@ type app struct {
 func (a *app) addGlobalFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	a.addConnectionFlags(flags)
-	flags.StringVar(&a.set, "set", reconcile.DefaultSet, "The set, so that several directories can share a cluster")
+	flags.StringVar(&a.set, "set", object.DefaultSet, "The set, so that several directories can share a cluster")
 	flags.StringVar(&a.stateNamespace, "state-namespace", "", "Where the ledger, status and Lease are (default kube-system)")
 	flags.StringVarP(&a.output, "output", "o", "text", "The form of results: text or json")
 	flags.StringVar(&a.logFormat, "log-format", "text", "The form of logs: text or json")

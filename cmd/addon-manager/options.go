@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
 )
 
@@ -73,7 +74,7 @@ func (s *settings) resolve(a *app, args []string) (reconcile.Options, error) {
 	if len(args) > 0 {
 		o.Directory, o.GuardDefaultSet = args[0], !s.given("set")
 	}
-	if o.Set != reconcile.DefaultSet && !s.given("admission-controls") {
+	if o.Set != object.DefaultSet && !s.given("admission-controls") {
 		o.AdmissionControls = ""
 	}
 	percent, isPercent := strings.CutSuffix(s.limit, "%")

@@ -11,7 +11,6 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/output"
 	"github.com/addonmanager/addon-manager/internal/text"
-	"github.com/addonmanager/addon-manager/pkg/reconcile"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
@@ -26,7 +25,7 @@ type progress struct {
 	stop     func()
 
 	mu      sync.Mutex
-	waiting []reconcile.Waiting
+	waiting []report.Wait
 	drawn   bool
 	logged  string
 	logAt   time.Time
@@ -55,7 +54,7 @@ func (a *app) startProgress() *progress {
 }
 
 // show takes the line away while print writes, and then puts up the new one.
-func (p *progress) show(waiting []reconcile.Waiting, print func()) {
+func (p *progress) show(waiting []report.Wait, print func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.drawn {

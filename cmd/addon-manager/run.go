@@ -14,6 +14,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // shutdownTimeout ends the daemon even if a read of a dead file system never returns.
@@ -125,13 +126,13 @@ func runUntilStopped(ctx context.Context, run func(context.Context) error) error
 }
 
 // afterPass prints each new report if JSON is wanted, and keeps the idle process small.
-func (a *app) afterPass(dryRun bool) func(reconcile.Report) {
+func (a *app) afterPass(dryRun bool) func(report.Report) {
 	// Go would keep for minutes the memory that a burst of work has used.
 	const idleAfter = 2 * time.Second
 	shrink := time.AfterFunc(idleAfter, debug.FreeOSMemory)
-	var last reconcile.Report
-	var lastChanges []reconcile.Change
-	return func(r reconcile.Report) {
+	var last report.Report
+	var lastChanges []report.Change
+	return func(r report.Report) {
 		shrink.Reset(idleAfter)
 		if !a.wantsJSON() {
 			return

@@ -52,7 +52,7 @@ func (a *app) syncCommand() *cobra.Command {
 		progress := a.startProgress()
 		defer progress.stop()
 		reconciler, err := s.reconciler(a, args, func(o *reconcile.Options) {
-			o.OnPass = func(r reconcile.Report) {
+			o.OnPass = func(r report.Report) {
 				progress.show(r.Waiting, func() {
 					if !a.wantsJSON() {
 						out.Changes(r.Changes)
@@ -71,7 +71,7 @@ func (a *app) syncCommand() *cobra.Command {
 }
 
 // conclude prints the end of a sync or a plan, and returns its error.
-func (a *app) conclude(outcome reconcile.Report, err error, heading string) error {
+func (a *app) conclude(outcome report.Report, err error, heading string) error {
 	finished := err == nil || errors.Is(err, reconcile.ErrNotConverged)
 	if a.wantsJSON() {
 		if !finished {
@@ -117,8 +117,8 @@ func (a *app) planCommand() *cobra.Command {
 		case !a.wantsJSON():
 			printerFor(os.Stdout).Changes(forecast.Changes)
 		}
-		later := slices.ContainsFunc(forecast.Stale, func(s reconcile.Stale) bool { return s.Command != "" && s.Rule >= report.RuleGrace }) ||
-			slices.ContainsFunc(forecast.Addons, func(a reconcile.Addon) bool { return a.State == report.Waiting })
+		later := slices.ContainsFunc(forecast.Stale, func(s report.Stale) bool { return s.Command != "" && s.Rule >= report.RuleGrace }) ||
+			slices.ContainsFunc(forecast.Addons, func(a report.Addon) bool { return a.State == report.Waiting })
 		if err = a.conclude(forecast, err, "Plan: "); err == nil && *exitCode && (later || len(forecast.Changes) > 0) {
 			return errChanges
 		}

@@ -18,10 +18,8 @@ import (
 	"github.com/addonmanager/addon-manager/internal/engine"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
-
-// DefaultSet is the set of a cluster's own addons. It alone inherits objects from older installers.
-const DefaultSet = object.DefaultSet
 
 // Options configure a Reconciler. Start from [DefaultOptions].
 type Options struct {
@@ -37,7 +35,8 @@ type Options struct {
 	// VariablesFiles are YAML files on disk whose variables override those of the directory's
 	// .vars.yaml. Later ones win. Run watches them, and the files of the secrets that they name.
 	VariablesFiles []string
-	// Set names what the directory manages, so that several can share a cluster.
+	// Set names what the directory manages, so that several can share a cluster. The set "default"
+	// is for a cluster's own addons. It alone inherits objects from older installers.
 	Set string
 	// Namespace is given to manifests that name none.
 	Namespace string
@@ -82,7 +81,7 @@ type Options struct {
 	Logger *slog.Logger
 	// OnPass, if set, gets the report of each pass of Run or Sync, with that pass's changes.
 	// The loop waits for it.
-	OnPass func(Report)
+	OnPass func(report.Report)
 }
 
 // PruneOptions decide what is deleted.
@@ -147,7 +146,7 @@ var goals = map[Wait]engine.Goal{WaitHealthy: engine.AllHealthy, WaitApplied: en
 // DefaultOptions returns the command's defaults.
 func DefaultOptions() Options {
 	return Options{
-		Directory: "/etc/kubernetes/addons", Set: DefaultSet, Namespace: "default",
+		Directory: "/etc/kubernetes/addons", Set: object.DefaultSet, Namespace: "default",
 		Prune: PruneOptions{
 			Enabled: true, Whitelist: []string{"ReplicationController", "Deployment", "DaemonSet"},
 			Grace: time.Minute, LimitPercent: 50, Inherited: true,
@@ -193,7 +192,7 @@ func (o Options) files() desired.Config {
 
 func (o Options) planOptions() model.Options {
 	flags := ""
-	if o.Set != DefaultSet {
+	if o.Set != object.DefaultSet {
 		flags = " --set " + o.Set
 	}
 	if o.StateNamespace != "" {

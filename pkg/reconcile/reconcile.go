@@ -31,32 +31,6 @@ import (
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// The parts of a report. Package [report] documents their fields, and has their constants.
-type (
-	// Report describes a set after a pass, a sync or a plan.
-	Report = report.Report
-	// Addon sums up one top-level file or folder.
-	Addon = report.Addon
-	// Change is one write and its reason.
-	Change = report.Change
-	// Problem is a failure or a warning.
-	Problem = report.Problem
-	// Stale is a live object that the set owns and no manifest names.
-	Stale = report.Stale
-	// Pause is a paused set, addon or object.
-	Pause = report.Pause
-	// Waiting is something that Sync waits for.
-	Waiting = report.Wait
-	// Object identifies a Kubernetes object.
-	Object = report.Object
-	// PruneSettings are the prune options as a report states them.
-	PruneSettings = report.PruneSettings
-	// State is Healthy, Skipped, Unhealthy, Waiting, Failed, RolledBack, Paused or Released.
-	State = report.State
-	// Verb is create, update, repair, recreate, handover, roll or prune.
-	Verb = report.Verb
-)
-
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotConverged means that something failed or is held. The report says what.
@@ -112,7 +86,7 @@ func New(config *rest.Config, options Options) (*Reconciler, error) {
 	options.Logger = output.MaskedLogger(cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), mask)
 	options.Prune.Whitelist = slices.Clone(options.Prune.Whitelist)
 	if options.OnPass == nil {
-		options.OnPass = func(Report) {}
+		options.OnPass = func(report.Report) {}
 	}
 	client, err := kube.New(config, options.ReloadConfig, options.Concurrency, options.Logger)
 	if err != nil {
@@ -128,7 +102,7 @@ func (r *Reconciler) engineConfig(command string) engine.Config {
 	files.Mask = r.mask
 	return engine.Config{
 		Options:   o.planOptions(),
-		Candidate: plan.Candidate{Directory: o.files().Name(), Guard: o.GuardDefaultSet && o.Set == DefaultSet, AllowOlder: o.AllowOlder},
+		Candidate: plan.Candidate{Directory: o.files().Name(), Guard: o.GuardDefaultSet && o.Set == object.DefaultSet, AllowOlder: o.AllowOlder},
 		Publisher: command + " on " + o.Hostname,
 		OpenFiles: func() engine.Files { return desired.NewLoader(files) },
 		OpenCluster: func(watch bool, changed func(object.Key)) (engine.Cluster, engine.Charts) {
@@ -141,16 +115,16 @@ func (r *Reconciler) engineConfig(command string) engine.Config {
 
 // Plan changes nothing, and asks the server by dry runs where it may. Its report lists the changes that Sync would start with, and what
 // would then be pruned or held. The error is [ErrNotConverged] if Sync could not succeed.
-func (r *Reconciler) Plan(ctx context.Context) (Report, error) {
+func (r *Reconciler) Plan(ctx context.Context) (report.Report, error) {
 	return engine.Forecast(ctx, r.engineConfig("plan"))
 }
 
 // Sync converges once. Its report lists every change that it made, even with an error.
 // The error is [ErrNotConverged] when something failed, is held or timed out.
-func (r *Reconciler) Sync(ctx context.Context, until Wait) (Report, error) {
+func (r *Reconciler) Sync(ctx context.Context, until Wait) (report.Report, error) {
 	goal, known := goals[until]
 	if !known {
-		return Report{}, fmt.Errorf("the wait %q is not true, false or applied", until)
+		return report.Report{}, fmt.Errorf("the wait %q is not true, false or applied", until)
 	}
 	return engine.Sync(ctx, r.engineConfig("sync"), goal, r.options.HealthTimeout)
 }

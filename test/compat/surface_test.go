@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -26,22 +27,33 @@ import (
 
 var update = flag.Bool("update", false, "add what is new to testdata/surface.txt")
 
+// TestSurface holds today's code to what the manual has promised. The fixtures do so for the names of JSON fields.
 func TestSurface(t *testing.T) {
-	now := slices.Concat(goAPI(), commandLine(t), metrics())
+	binary := must(cluster.Install(t.TempDir()))
+	shown := slices.Concat(commandLine(binary), exitCodes(t, binary), jsonValues(), metrics())
 	for _, annotation := range object.UserAnnotations {
-		now = append(now, "annotation "+annotation)
+		shown = append(shown, "annotation "+annotation)
+	}
+	// What leaves the manual stays promised, so it is looked for among all names.
+	var unshown []string
+	for _, name := range slices.Concat(goNames(), variables()) {
+		if name.inManual {
+			shown = append(shown, name.line)
+		} else {
+			unshown = append(unshown, name.line)
+		}
 	}
 	promised := strings.FieldsFunc(string(fixture("surface.txt")), func(r rune) bool { return r == '\n' })
 	if *update {
-		promised = slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, now))))
+		promised = slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, shown))))
 		must(0, os.WriteFile(filepath.Join("testdata", "surface.txt"), []byte(strings.Join(promised, "\n")+"\n"), 0o644))
 	}
 	for _, line := range promised {
-		if !slices.Contains(now, line) {
+		if !slices.Contains(shown, line) && !slices.Contains(unshown, line) {
 			t.Errorf("promised, and gone: %s", line)
 		}
 	}
-	for _, line := range now {
+	for _, line := range shown {
 		if !slices.Contains(promised, line) {
 			t.Errorf("new, and not promised yet (pass -update): %s", line)
 		}
@@ -49,7 +61,7 @@ func TestSurface(t *testing.T) {
 }
 
 func TestReferenceIsComplete(t *testing.T) {
-	reference := string(must(os.ReadFile(filepath.Join("..", "..", "docs", "reference.md"))))
+	reference := manual("reference.md")
 	for _, name := range regexp.MustCompile(`--[a-z-]+|addon_manager_\w+|addon-manager/\w+`).FindAllString(string(fixture("surface.txt")), -1) {
 		if !strings.Contains(reference, name) {
 			t.Errorf("docs/reference.md lacks %s", name)
@@ -57,47 +69,109 @@ func TestReferenceIsComplete(t *testing.T) {
 	}
 }
 
-func goAPI() []string {
-	lines := slices.Concat(declarations("reconcile", "go "), declarations("report", "go report: "))
-	for _, root := range []reflect.Type{reflect.TypeFor[reconcile.Options](), reflect.TypeFor[reconcile.Report]()} {
-		eachField(root, func(owner reflect.Type, field reflect.StructField) {
-			lines = append(lines, fmt.Sprintf("go %s.%s %s", owner.Name(), field.Name, field.Type))
-		})
-	}
-	return lines
+// name is something in the code that is promised only if the manual shows it.
+type name struct {
+	line     string
+	inManual bool
 }
 
-// declarations lists what a package under pkg exports.
-func declarations(pkg, prefix string) (lines []string) {
-	add := func(name *ast.Ident, format string, args ...any) {
-		if name.IsExported() {
-			lines = append(lines, prefix+fmt.Sprintf(format, args...))
+// manual returns the text of the pages that match a pattern.
+func manual(pattern string) (text string) {
+	for _, path := range must(filepath.Glob(filepath.Join("..", "..", "docs", pattern))) {
+		text += string(must(os.ReadFile(path)))
+	}
+	return text
+}
+
+// inspect visits the syntax of a package, less its tests.
+func inspect(folder string, visit func(ast.Node) bool) {
+	for _, path := range must(filepath.Glob(filepath.Join("..", "..", folder, "*.go"))) {
+		if !strings.HasSuffix(path, "_test.go") {
+			ast.Inspect(must(parser.ParseFile(token.NewFileSet(), path, nil, 0)), visit)
 		}
 	}
-	for _, path := range must(filepath.Glob(filepath.Join("..", "..", "pkg", pkg, "*.go"))) {
-		if strings.HasSuffix(path, "_test.go") {
-			continue
+}
+
+// goNames lists the exports of pkg. The manual shows those that are in the code of its page on Go.
+func goNames() (names []name) {
+	code := strings.Join(regexp.MustCompile("(?s)```go.*?```|`[^`\n]+`").FindAllString(manual("embedding.md"), -1), " ")
+	shows := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(code) }
+	// A member's owner is shown as a type or as a variable: Reconciler, or options.Set.
+	showsMember := func(owner, member string) bool {
+		return shows(`\b`+member+`\b`) && shows(`\b`+owner+`\b|\b`+strings.ToLower(owner)+`\.[A-Z]`)
+	}
+	for pkg, qualifier := range map[string]string{"reconcile": `(reconcile\.|[^.\w])`, "report": `report\.`} {
+		add := func(id *ast.Ident, rest string) {
+			if id.IsExported() {
+				names = append(names, name{"go " + pkg + "." + id.Name + rest, shows(qualifier + id.Name + `\b`)})
+			}
 		}
-		ast.Inspect(must(parser.ParseFile(token.NewFileSet(), path, nil, 0)), func(node ast.Node) bool {
+		inspect("pkg/"+pkg, func(node ast.Node) bool {
 			switch node := node.(type) {
 			case *ast.FuncDecl:
-				receiver := ""
-				if node.Recv != nil {
-					receiver = types.ExprString(node.Recv.List[0].Type) + "."
+				if signature := " " + types.ExprString(node.Type); node.Recv == nil {
+					add(node.Name, signature)
+				} else if node.Name.IsExported() {
+					owner := strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*")
+					names = append(names, name{"go " + pkg + "." + owner + "." + node.Name.Name + signature, showsMember(owner, node.Name.Name)})
 				}
-				add(node.Name, "%s%s %s", receiver, node.Name, types.ExprString(node.Type))
 				return false
 			case *ast.TypeSpec:
-				add(node.Name, "type %s", node.Name)
+				add(node.Name, "")
 			case *ast.ValueSpec:
-				if literal, isLiteral := node.Values[0].(*ast.BasicLit); isLiteral {
-					add(node.Names[0], "%s = %s", node.Names[0], literal.Value)
-				} else {
-					add(node.Names[0], "%s", node.Names[0])
-				}
+				add(node.Names[0], "")
 			}
 			return true
 		})
+	}
+	for _, root := range []reflect.Type{reflect.TypeFor[reconcile.Options](), reflect.TypeFor[report.Report]()} {
+		eachField(root, func(owner reflect.Type, field reflect.StructField) {
+			names = append(names, name{fmt.Sprintf("go %s.%s %s", owner, field.Name, field.Type), showsMember(owner.Name(), field.Name)})
+		})
+	}
+	return names
+}
+
+// jsonValues lists the states, causes, verbs and the like that a report may hold, and the rules' numbers.
+func jsonValues() (lines []string) {
+	inspect("pkg/report", func(node ast.Node) bool {
+		if spec, isSpec := node.(*ast.ValueSpec); isSpec && len(spec.Values) == 1 {
+			value := types.ExprString(spec.Values[0])
+			if rule, isRule := strings.CutPrefix(spec.Names[0].Name, "Rule"); isRule {
+				lines = append(lines, "json rule "+value+" "+rule)
+			} else if spec.Type != nil {
+				lines = append(lines, "json "+strings.ToLower(types.ExprString(spec.Type))+" "+value)
+			}
+		}
+		return true
+	})
+	return lines
+}
+
+// variables lists the environment variables that the command reads by name.
+func variables() (names []name) {
+	text := manual("*.md")
+	inspect("cmd/addon-manager", func(node ast.Node) bool {
+		if call, isCall := node.(*ast.CallExpr); isCall && types.ExprString(call.Fun) == "os.Getenv" {
+			if variable, err := strconv.Unquote(types.ExprString(call.Args[0])); err == nil {
+				names = append(names, name{"variable " + variable, strings.Contains(text, "`"+variable+"`")})
+			}
+		}
+		return true
+	})
+	return names
+}
+
+// exitCodes leaves out that of plan --exit-code, which needs a cluster and has an end-to-end test.
+func exitCodes(t *testing.T, binary string) (lines []string) {
+	for meaning, args := range map[string][]string{
+		"success":              {"version"},
+		"a failure":            {"validate", filepath.Join(t.TempDir(), "missing")},
+		"a wrong command line": {"version", "--no-such-flag"},
+	} {
+		command := exec.Command(binary, args...)
+		_ = command.Run()
+		lines = append(lines, fmt.Sprintf("exit %d for %s", command.ProcessState.ExitCode(), meaning))
 	}
 	return lines
 }
@@ -107,9 +181,7 @@ var (
 	flagInHelp    = regexp.MustCompile(`(?m)^ +((?:-\w, )?--[a-z-]+(?: \S+)?)  .*?( \(default .*\))?$`)
 )
 
-func commandLine(t *testing.T) (lines []string) {
-	t.Helper()
-	binary := must(cluster.Install(t.TempDir()))
+func commandLine(binary string) (lines []string) {
 	for _, command := range commandInHelp.FindAllStringSubmatch(string(must(exec.Command(binary, "--help").Output())), -1) {
 		for _, flag := range flagInHelp.FindAllStringSubmatch(string(must(exec.Command(binary, command[1], "--help").Output())), -1) {
 			// This default follows the newest Kubernetes.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/addonmanager/addon-manager/pkg/reconcile"
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/test/internal/cluster"
 )
 
@@ -45,7 +45,7 @@ type process struct {
 // command prepares a run that knows no kubeconfig and no directory but the world's.
 func (w *world) command(args ...string) *process {
 	p := &process{w: w, exited: make(chan struct{})}
-	if w.set != "" && w.set != reconcile.DefaultSet {
+	if w.set != "" && w.set != object.DefaultSet {
 		args = slices.Insert(slices.Clone(args), min(1, len(args)), "--set="+w.set)
 	}
 	p.cmd = exec.Command(w.binary, args...)
