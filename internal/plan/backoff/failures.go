@@ -2,6 +2,7 @@
 package backoff
 
 import (
+	"hash/crc32"
 	"maps"
 	"math"
 	"time"
@@ -27,6 +28,14 @@ const (
 // longest stays under a minute.
 func Retries() wait.DelayFunc {
 	return wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: math.MaxInt, Cap: 40 * time.Second}.DelayFunc()
+}
+
+// retriesOf is Retries with a jitter that follows from the object's name. It spreads the retries of
+// many objects just as well, and the same failures are retried at the same times in every run.
+func retriesOf(key object.Key) wait.DelayFunc {
+	stretch := 1 + float64(crc32.ChecksumIEEE([]byte(key.String()))%256)/1024
+	delays := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Steps: math.MaxInt, Cap: 40 * time.Second}.DelayFunc()
+	return func() time.Duration { return time.Duration(float64(delays()) * stretch) }
 }
 
 // Failures is what the writes of this process have shown. Planning only reads it. A nil Failures is empty.
@@ -124,7 +133,7 @@ func (f Failures) Record(result model.Result, now time.Time) {
 	r := f.use(result.Action, now)
 	if result.Err != nil {
 		if r.retries == nil {
-			r.retries = Retries()
+			r.retries = retriesOf(result.Key)
 		}
 		const longestMessage = 2000
 		r.uid = uidOf(result.Action)
