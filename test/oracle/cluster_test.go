@@ -27,6 +27,12 @@ type cluster struct {
 	dirty bool
 	// rolled is told of each pod that its DaemonSet replaces.
 	rolled func(*pod)
+
+	jobTakes        seconds
+	jobFailsPercent int
+	// unlucky is true if the last Job fails by chance.
+	unlucky  bool
+	jobEnded func(*resource)
 }
 
 type node struct {
@@ -95,6 +101,8 @@ func (c *cluster) settle() {
 				c.runDeployment(r)
 			case object.DaemonSet:
 				c.runDaemonSet(r)
+			case object.Job:
+				c.runJob(r)
 			case widgetKind:
 				c.runWidget(r)
 			case gadgetKind:
@@ -126,9 +134,12 @@ func (c *cluster) nextEvent() seconds {
 		}
 	}
 	for _, r := range c.resources {
-		if r.Kind == widgetKind {
+		switch {
+		case r.Kind == widgetKind:
 			consider(r.changed + c.startTakes)
-		} else if r.deleting {
+		case r.job != nil:
+			consider(r.job.endsAt)
+		case r.deleting:
 			consider(r.changed + finalizeTakes)
 		}
 	}

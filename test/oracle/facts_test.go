@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/object/health"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
@@ -13,8 +14,9 @@ import (
 // observe shows only the kinds that were asked for, as the real lists do.
 func (c *cluster) observe(scope model.Scope) model.Snapshot {
 	live := make(map[object.Key]*object.Object, len(c.resources))
+	entries := scope.Desired.WithHooks()
 	for _, r := range c.resources {
-		if slices.Contains(scope.Kinds, r.Kind) {
+		if slices.Contains(scope.Kinds, r.Kind) || slices.ContainsFunc(entries, func(e *manifest.Entry) bool { return e.Kind == r.Kind }) {
 			live[r.Key] = r.object()
 		}
 	}

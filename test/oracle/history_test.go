@@ -3,18 +3,16 @@ package oracle
 import (
 	"fmt"
 	"math/rand/v2"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"testing/fstest"
+	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
-	stored "github.com/addonmanager/addon-manager/internal/stored/history"
 )
 
 const (
@@ -22,16 +20,33 @@ const (
 	// Good files are watched for at least watchFor, and have patience to converge.
 	watchFor = grace + 30
 	patience = 15 * grace
+
+	healthTimeout = 2 * grace
+	// comesBackIn leaves time for the old pods to start.
+	comesBackIn = healthTimeout + grace
 )
+
+// witness watches what the product does to the cluster, and fails the history if an outcome goes wrong.
+type witness interface {
+	// A pass that a crash cuts short has no afterPass.
+	beforePass()
+	beforeWrite(*model.Action)
+	afterWrite(object.Key)
+	afterPass()
+	// afterSettling is called when the cluster has done all that it does at this instant.
+	afterSettling()
+	// unfinished says what keeps the cluster from being as good files ask, or "".
+	unfinished() string
+}
 
 // history is one run, from a first install to good files.
 type history struct {
 	*cluster
 	seed      uint64
 	whitelist []string
-	operator  *operator
+	routine   *routine
 	product   *product
-	judge     *judge
+	witness   witness
 	// weather decides what happens to the nodes, next at weatherAt.
 	weather   *rand.Rand
 	weatherAt seconds
@@ -42,49 +57,31 @@ type history struct {
 	violation outcome
 }
 
-func newHistory(seed uint64) *history {
-	// Each actor draws from its own stream, so that a change in the product leaves the others as they were.
-	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(seed*0x9e3779b97f4a7c15, n*0xbf58476d1ce4e5b9)) }
-	random := stream(1)
-	h := &history{
-		cluster: newCluster(stream(2)), seed: seed, whitelist: whitelists[random.IntN(len(whitelists))],
-		weather: stream(3), weatherAt: never, states: sets.New[string](),
-	}
-	if chance(random, 35) {
-		h.weatherAt = seconds(20 + random.IntN(100))
-	}
-	h.judge = &judge{history: h}
-	h.rolled = h.judge.rolls
-
-	// With no other manifest, a removal would empty the directory.
-	files := fstest.MapFS{"base.json": {Data: []byte(document(object.ConfigMap, "base", "", "", ""))}}
-	h.operator = &operator{history: h, random: stream(4), files: files, left: 2 + random.IntN(4), nextAt: 20, doneAt: never}
-	h.product = &product{
-		history: h, random: stream(5), crashPercent: pick(random, 0, 0, 5, 20), requeueAt: never, versions: map[string]stored.History{}, undone: map[string]seconds{},
-		loader: desired.NewLoader(desired.Config{FS: files, Namespace: namespace, Set: object.DefaultSet}),
-		settings: model.Options{
-			Set: object.DefaultSet, Namespace: namespace, Prune: true, PruneInherited: true, Whitelist: h.whitelist,
-			Grace: time.Duration(grace) * time.Second, LimitPercent: pick(random, 25, 35),
-			Rollback: chance(stream(6), 25), HealthTimeout: time.Duration(healthTimeout) * time.Second,
-		},
-	}
-	h.product.restart()
-	h.tell("%d nodes; pods start in %ds; the whitelist is %s", len(h.nodes), h.startTakes, strings.Join(h.whitelist, ","))
-	if h.product.settings.Rollback {
-		h.tell("failed changes are rolled back")
-	}
-	for _, d := range chooseDesigns(random) {
-		d.recreate = h.product.settings.Rollback && d.kind == object.Deployment && chance(random, 60)
-		first := release{version: 1, addon: d.name}
-		a := &app{design: d, current: first, lastCreated: first, replaces: map[int][]string{}, dropped: map[string]seconds{}}
-		h.operator.apps = append(h.operator.apps, a)
-		h.operator.publish(a, first, "installs "+d.String())
-	}
-	return h
+// stream gives each actor its own, so that a change in the product leaves the others as they were.
+func (h *history) stream(n uint64) *rand.Rand {
+	return rand.New(rand.NewPCG(h.seed*0x9e3779b97f4a7c15, n*0xbf58476d1ce4e5b9))
 }
 
-func (h *history) app(name string) *app {
-	return h.operator.apps[slices.IndexFunc(h.operator.apps, func(a *app) bool { return a.name == name })]
+func newHistory(seed uint64) *history {
+	h := &history{seed: seed, weatherAt: never, states: sets.New[string]()}
+	random := h.stream(1)
+	h.cluster, h.weather = newCluster(h.stream(2)), h.stream(3)
+	h.whitelist = whitelists[random.IntN(len(whitelists))]
+	h.product = &product{
+		history: h, random: h.stream(5), resync: 10 * time.Minute,
+		settings: model.Options{
+			Set: object.DefaultSet, Namespace: namespace, Prune: true, PruneInherited: true, Whitelist: h.whitelist,
+			Grace: grace.duration(), HealthTimeout: healthTimeout.duration(),
+		},
+	}
+	h.product.addMaster("master1")
+	h.tell("%d nodes; pods start in %ds; the whitelist is %s", len(h.nodes), h.startTakes, strings.Join(h.whitelist, ","))
+	if chance(h.stream(7), 30) {
+		h.setUpAddons(random)
+	} else {
+		h.setUpManifests(random)
+	}
+	return h
 }
 
 func (h *history) tell(format string, args ...any) {
@@ -108,28 +105,45 @@ func (h *history) String() string {
 	return strings.Join(lines, "\n")
 }
 
-func run(seed uint64) (h *history) {
-	h = newHistory(seed)
+// run uses a synctest bubble, which tells when every goroutine of the daemons is at rest.
+func run(t *testing.T, seed uint64) (h *history) {
 	defer func() {
+		// The bubble panics if a goroutine of a daemon never ends.
 		if cause := recover(); cause != nil {
-			h.fail("a panic", "%v\n%s", cause, debug.Stack())
+			h.fail("a daemon does not stop", "%v", cause)
 		}
 	}()
+	synctest.Test(t, func(*testing.T) {
+		h = newHistory(seed)
+		defer func() {
+			for _, m := range h.product.masters {
+				h.product.stop(m)
+			}
+		}()
+		defer h.recoverPanic()
+		h.play()
+	})
+	return h
+}
+
+func (h *history) play() {
+	h.routine.send()
+	h.product.startAll()
 	for h.instant(); h.violation == ""; h.instant() {
-		next := min(h.nextEvent(), h.operator.nextAt, h.product.requeueAt, h.weatherAt)
-		if done := h.operator.doneAt; done != never && next > done+watchFor {
-			what := h.judge.unfinished()
+		next := min(h.nextEvent(), h.routine.nextAt, h.product.nextTimer(), h.weatherAt)
+		if done := h.routine.doneAt; done != never && next > done+watchFor {
+			what := h.witness.unfinished()
 			if what == "" {
-				break
+				return
 			}
 			if next > done+patience {
 				h.fail(notOneVersion, "%s", what)
-				break
+				return
 			}
 		}
+		time.Sleep((next - h.now).duration())
 		h.now = next
 	}
-	return h
 }
 
 // instant lets everyone act until nothing more happens at this time.
@@ -137,41 +151,20 @@ func (h *history) instant() {
 	if h.now == h.weatherAt {
 		h.changeNodes()
 	}
-	if h.now == h.operator.nextAt {
-		h.operator.act()
+	if h.now == h.routine.nextAt {
+		h.routine.act()
+		h.routine.send()
+		h.dirty = h.dirty || h.now == h.routine.doneAt
 	}
-	due := h.now >= h.product.requeueAt || h.operator.edited || h.now == h.operator.doneAt
-	if h.operator.edited {
-		h.operator.edited = false
-		h.product.readFiles()
-	}
-	const maxPasses = 50
-	for range maxPasses {
+	const maxSteps = 100
+	for range maxSteps {
 		h.settle()
-		h.judge.afterSettling()
-		if h.violation != "" || !due && !h.dirty {
+		h.witness.afterSettling()
+		if h.violation != "" || !h.product.step() {
 			return
-		}
-		due, h.dirty = false, false
-		h.product.pass()
-		h.judge.afterPass()
-		h.noteStates()
-		if h.now == h.operator.doneAt {
-			h.deleteBrokenPods()
 		}
 	}
 	panic("the product and the cluster never come to rest")
-}
-
-// deleteBrokenPods is what OnDelete leaves to the operator once a manifest is fixed.
-func (h *history) deleteBrokenPods() {
-	for _, p := range h.pods {
-		a := h.app(p.owner.app)
-		outdated := p.owner.Name == a.workloadName(a.current) && p.hash != p.owner.controller.template.hash
-		if a.onDelete && outdated && p.hasScheduler && (p.crashes || !p.started && !h.canStart(p)) {
-			h.terminate(p)
-		}
-	}
 }
 
 // changeNodes spares the first node, so that a Deployment always has somewhere to run.
@@ -182,7 +175,7 @@ func (h *history) changeNodes() {
 	case silent >= 0:
 		h.tell("%s reports again", h.nodes[silent].name)
 		h.silence(h.nodes[silent], false)
-	case h.operator.doneAt != never:
+	case h.routine.doneAt != never:
 		h.weatherAt = never
 	case n == h.nodes[0] && len(h.nodes) < 4:
 		h.tell("%s joins", h.addNode(chance(h.weather, 50)).name)

@@ -1,11 +1,8 @@
 package oracle
 
 import (
-	"cmp"
 	"fmt"
-	"math/rand/v2"
 	"slices"
-	"testing/fstest"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 )
@@ -28,47 +25,11 @@ type app struct {
 	dropped map[string]seconds
 }
 
-// step is one edit, and the time until the next.
-type step struct {
-	do   func()
-	wait seconds
-}
-
 // operator edits the files. It makes mistakes, but leaves a tie between each version and the next.
 type operator struct {
-	*history
-	random *rand.Rand
-	files  fstest.MapFS
-	apps   []*app
-	// pending is the rest of the procedure under way, and left how many procedures follow it.
-	pending []step
-	left    int
-	nextAt  seconds
-	edited  bool
-	// doneAt is when the files became good for the last time, or never.
-	doneAt seconds
-}
-
-func (o *operator) shortGap() seconds { return seconds(1 + o.random.IntN(9)) }
-
-// anyGap favours the ends of the grace, where mistakes are.
-func (o *operator) anyGap() seconds {
-	return pick(o.random, o.shortGap(), o.shortGap(), grace/2+o.shortGap(), grace-5+o.shortGap(), grace+o.shortGap(), grace+20+o.shortGap(), 2*grace+3*o.shortGap())
-}
-
-func (o *operator) act() {
-	if len(o.pending) == 0 {
-		if o.left == 0 {
-			o.finish()
-			return
-		}
-		o.left--
-		o.pending = o.chooseProcedure()
-	}
-	next := o.pending[0]
-	o.pending = o.pending[1:]
-	next.do()
-	o.nextAt = o.now + cmp.Or(next.wait, o.anyGap())
+	*routine
+	apps  []*app
+	judge *judge
 }
 
 func (o *operator) chooseProcedure() []step {
@@ -200,6 +161,46 @@ func (o *operator) loseFolder() []step {
 	return steps
 }
 
+// breakInPlace lets a working application stand, gives it one or two broken versions, and waits for it to come back.
+func (o *operator) breakInPlace(a *app) []step {
+	var wanted []good
+	breakIt := func() {
+		r := o.editInPlace(a)
+		if r.flaw = pick(o.random, neverStarts, crashLoops, lacksConfig); r.widget {
+			r.flaw = neverStarts
+		}
+		o.publish(a, r, "breaks")
+	}
+	steps := []step{
+		{func() {
+			r := a.current
+			r.flaw = sound
+			o.publish(a, r, "fixes")
+		}, 4 * grace},
+		{func() {
+			// Nobody can bring back what did not work, or what a node took.
+			applied := !a.service || o.find(object.Service, a.serviceName(a.current)) != nil
+			if applied && o.judge.unfinished() == "" && o.weatherAt == never && a.removedAt == never {
+				wanted = a.wanted(o.nodes)
+			}
+			breakIt()
+		}, comesBackIn},
+	}
+	if chance(o.random, 30) {
+		steps[1].wait = o.shortGap()
+		steps = append(steps, step{breakIt, comesBackIn})
+	}
+	return append(steps, step{func() {
+		goods := o.goods()
+		for _, g := range wanted {
+			o.reached("a broken update in place has had its time")
+			if !slices.Contains(goods, g) {
+				o.fail(staysDown, "%s: %s %s", g.loss, g.app, g.subject)
+			}
+		}
+	}, o.shortGap()})
+}
+
 // finish makes the files good. Some of what was removed stays so.
 func (o *operator) finish() {
 	for _, a := range o.apps {
@@ -217,6 +218,19 @@ func (o *operator) finish() {
 			o.publish(a, good, "fixes")
 		}
 	}
-	o.tell("the files are good")
-	o.doneAt, o.nextAt = o.now, never
+}
+
+// deleteBrokenPods is what OnDelete leaves to the operator once a manifest is fixed.
+func (o *operator) deleteBrokenPods() {
+	for _, p := range o.pods {
+		a := o.app(p.owner.app)
+		outdated := p.owner.Name == a.workloadName(a.current) && p.hash != p.owner.controller.template.hash
+		if a.onDelete && outdated && p.hasScheduler && (p.crashes || !p.started && !o.canStart(p)) {
+			o.terminate(p)
+		}
+	}
+}
+
+func (o *operator) app(name string) *app {
+	return o.apps[slices.IndexFunc(o.apps, func(a *app) bool { return a.name == name })]
 }

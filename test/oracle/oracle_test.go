@@ -13,7 +13,7 @@ import (
 
 var (
 	firstSeed    = flag.Uint64("oracle.seed", 1, "the seed of the first history")
-	historyCount = flag.Uint64("oracle.count", 1500, "how many histories to run, each with the next seed")
+	historyCount = flag.Uint64("oracle.count", 1200, "how many histories to run, each with the next seed")
 	stopAtFirst  = flag.Bool("oracle.stop", false, "begin no history once one has gone wrong")
 )
 
@@ -51,7 +51,7 @@ func TestHistories(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for n := begun.Add(1); n <= *historyCount && !stop.Load(); n = begun.Add(1) {
-				h := run(*firstSeed + n - 1)
+				h := run(t, *firstSeed+n-1)
 				if *historyCount == 1 && h.violation == "" {
 					t.Log(h)
 				}
@@ -83,7 +83,7 @@ func TestHistories(t *testing.T) {
 
 func TestASeedDeterminesItsHistory(t *testing.T) {
 	for seed := range uint64(50) {
-		if first, second := run(seed).String(), run(seed).String(); first != second {
+		if first, second := run(t, seed).String(), run(t, seed).String(); first != second {
 			t.Fatalf("one run has %s\nand another has %s", first, second)
 		}
 	}

@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ type template struct {
 	tolerant     bool
 	fitsNoNode   bool
 	hasScheduler bool
+
+	claim, passwordSecret string
 }
 
 func readTemplate(written tree.Map) *template {
@@ -43,7 +46,12 @@ func readTemplate(written tree.Map) *template {
 		hasScheduler: spec["schedulerName"] == nil,
 	}
 	t.hostPort, _ = tree.Get(spec, "containers", "0", "ports", "0", "hostPort").(int64)
-	t.crashes, t.hash = t.image == crashingImage, object.Digest(t.labelsJSON, t.specJSON)[:6]
+	t.passwordSecret = tree.String(spec, "containers", "0", "env", "0", "valueFrom", "secretKeyRef", "name")
+	for _, volume := range tree.ListAt(spec, "volumes") {
+		t.claim = cmp.Or(t.claim, tree.String(volume, "persistentVolumeClaim", "claimName"))
+	}
+	t.crashes = t.image == crashingImage
+	t.hash = object.Digest(t.labelsJSON, t.specJSON, string(tree.Encode(tree.Get(written, "metadata", "annotations"))))[:6]
 	return t
 }
 
@@ -66,7 +74,9 @@ type pod struct {
 	ready              bool
 	created, since     seconds
 	startsAt, endsAt   seconds
-	parsed             *object.Object
+	// startedWith is the setting that its ConfigMap had then.
+	startedWith string
+	parsed      *object.Object
 }
 
 func (p *pod) ending() bool { return p.endsAt != never }
@@ -104,7 +114,7 @@ func (c *cluster) runPods() {
 		}
 		alive := p.scheduled && !p.node.silent
 		if alive && p.startsAt == never && !p.ending() && c.canStart(p) {
-			p.startsAt = c.now + c.startTakes
+			c.launch(p)
 		}
 		p.started = p.started || alive && !p.ending() && p.startsAt <= c.now
 		p.ready = alive && p.started && (!p.crashes || c.now%c.crashPeriod < c.crashMoment)
@@ -130,7 +140,7 @@ func (c *cluster) schedule(p *pod) {
 }
 
 func (c *cluster) canStart(p *pod) bool {
-	return p.image != missingImage &&
+	return p.image != missingImage && c.setting(p.template) != badSetting && c.canOpenData(p) &&
 		(p.config == "" || c.find(object.ConfigMap, p.config) != nil) &&
 		(p.account == "" || c.find(object.ServiceAccount, p.account) != nil)
 }

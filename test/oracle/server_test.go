@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,10 +22,11 @@ type seconds int
 
 const never seconds = 1 << 30
 
-var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+// epoch is when the clock of a synctest bubble starts.
+var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func (s seconds) time() time.Time { return epoch.Add(time.Duration(s) * time.Second) }
-func (s seconds) stamp() string   { return s.time().Format(time.RFC3339) }
+func (s seconds) duration() time.Duration { return time.Duration(s) * time.Second }
+func (s seconds) stamp() string           { return epoch.Add(s.duration()).Format(time.RFC3339) }
 
 const namespace = "kube-system"
 
@@ -39,7 +41,8 @@ var (
 var served = catalog.New(append(
 	slices.DeleteFunc(catalog.BuiltIn(catalog.NewestMinor, nil).All(), func(r catalog.Resource) bool {
 		return !slices.Contains([]object.Kind{
-			object.ConfigMap, object.DaemonSet, object.Deployment, object.ReplicationController,
+			object.ConfigMap, object.DaemonSet, object.Deployment, object.Pod, object.ReplicationController,
+			object.Job, object.PersistentVolumeClaim, object.Secret,
 			object.RoleBinding, object.Service, object.ServiceAccount, object.ValidatingWebhooks,
 		}, r.Kind)
 	}),
@@ -63,6 +66,9 @@ type resource struct {
 
 	// controller is set for a Deployment or DaemonSet.
 	controller *controller
+	job        *job
+	// knows is the password with which the data in a claim was made, or "" while it is empty.
+	knows string
 }
 
 // appOf relies on every name starting with that of its application.
@@ -109,6 +115,14 @@ func (c *cluster) find(kind object.Kind, name string) *resource {
 	return nil
 }
 
+// get returns an object as the server shows it, or nil.
+func (c *cluster) get(kind object.Kind, name string) *object.Object {
+	if r := c.find(kind, name); r != nil {
+		return r.object()
+	}
+	return nil
+}
+
 func (c *cluster) nextID() string {
 	c.ids++
 	return strconv.Itoa(c.ids)
@@ -151,8 +165,13 @@ func (c *cluster) create(key object.Key, body tree.Map) (*resource, error) {
 	r := &resource{Key: key, app: appOf(key.Name), uid: "uid-" + id}
 	tree.Set(body, r.uid, "metadata", "uid")
 	tree.Set(body, c.now.stamp(), "metadata", "creationTimestamp")
-	if key.Kind == object.Deployment || key.Kind == object.DaemonSet {
+	switch key.Kind {
+	case object.Deployment, object.DaemonSet:
 		r.controller, r.status = &controller{}, "{}"
+	case object.Job:
+		r.job, r.status = c.newJob(body), "{}"
+	case object.PersistentVolumeClaim:
+		r.status = `{"phase":"Bound"}`
 	}
 	c.resources = append(c.resources, r)
 	c.store(r, body)
@@ -163,19 +182,30 @@ func (c *cluster) update(r *resource, body tree.Map) error {
 	if err := validate(r.Key, body); err != nil {
 		return err
 	}
+	if r.job != nil && specChanges(r.body, body) {
+		return invalid(r.Key, "spec.template", "field is immutable")
+	}
 	delete(body, "status")
 	c.store(r, body)
 	return nil
 }
 
+func specChanges(before, after tree.Map) bool {
+	return len(tree.MergePatch(tree.MapAt(before, "spec"), tree.MapAt(after, "spec"))) > 0
+}
+
 func (c *cluster) store(r *resource, body tree.Map) {
-	if r.body == nil || len(tree.MergePatch(tree.MapAt(r.body, "spec"), tree.MapAt(body, "spec"))) > 0 {
+	if r.body == nil || specChanges(r.body, body) {
 		r.generation++
 		r.changed = c.now
 		if r.controller != nil {
 			r.controller.read(tree.MapAt(body, "spec"))
 		}
 	}
+	for key := range tree.MapAt(body, "stringData") {
+		tree.Set(body, base64.StdEncoding.EncodeToString([]byte(tree.String(body, "stringData", key))), "data", key)
+	}
+	delete(body, "stringData")
 	if r.Kind == object.DaemonSet {
 		tree.Set(body, strconv.Itoa(r.controller.templateGeneration), "metadata", "annotations", "deprecated.daemonset.template.generation")
 	}
@@ -210,7 +240,10 @@ func applyPatch(body, patch tree.Map) {
 		switch {
 		case value == nil:
 			delete(body, key)
-		case isMap && tree.MapAt(body, key) != nil:
+		case isMap:
+			if tree.MapAt(body, key) == nil {
+				body[key] = tree.Map{}
+			}
 			applyPatch(tree.MapAt(body, key), inner)
 		default:
 			body[key] = value

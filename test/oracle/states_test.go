@@ -10,6 +10,7 @@ import (
 // interesting lists the states that a sample must reach, or it would prove little.
 var interesting = []string{
 	"a crash between two writes",
+	"the second master leads",
 	"a node joins",
 	"a node leaves",
 	"a node stops reporting",
@@ -31,21 +32,38 @@ var interesting = []string{
 	"a finalizer is running",
 	"a rollback",
 	"a broken update in place has had its time",
+
+	"a failed hook is tried again",
+	"an edit comes while a hook runs",
+	"a change waits for another addon",
+	"a pod restarts for its configuration",
+	"an addon with an Addon document is rolled back",
+	"a rename meets a claim with data",
+	"a rename meets a running hook",
+	"a rename meets a rollback",
+	"a rotation meets a running hook",
+	"a rotation meets a rollback",
+	"the key is lost",
+	"an addon is switched on before it is pruned",
+	"an addon is switched on when only its claim is left",
+	"an outdated master leads",
+	"an object is damaged while its files are unusable",
+	"an object is damaged while its change is held",
 }
 
-func (h *history) noteStates() {
+func (j *judge) noteStates() {
 	note := func(holds bool, state string) {
 		if holds {
-			h.reached(state)
+			j.reached(state)
 		}
 	}
-	for _, a := range h.operator.apps {
+	for _, a := range j.apps {
 		if len(a.past) == 1 && a.removedAt == never {
 			continue
 		}
 		name, removed := a.workloadName(a.current), a.removedAt != never
 		has := func(matches func(*pod) bool) bool {
-			return slices.ContainsFunc(h.pods, func(p *pod) bool { return p.owner.app == a.name && matches(p) })
+			return slices.ContainsFunc(j.pods, func(p *pod) bool { return p.owner.app == a.name && matches(p) })
 		}
 		if has(func(p *pod) bool { return p.serves() && p.owner.Name != name }) {
 			broken := a.current.flaw != sound
@@ -57,14 +75,14 @@ func (h *history) noteStates() {
 			note(broken && a.movingSelector, "an old version serves behind a selector that the files have moved")
 			note(broken && a.account && !a.ownBinding, "an old version serves with a binding that the files have moved")
 		}
-		if holder := h.addressHolder(a.address); holder != nil {
+		if holder := j.addressHolder(a.address); holder != nil {
 			note(holder.Name != a.serviceName(a.current), "a Service waits for its address")
 			note(holder.Name != a.serviceName(a.past[0]), "an address has passed to another Service")
 		}
 		config := a.configName(a.current)
 		note(a.config && has(func(p *pod) bool { return p.serves() && p.config != config }), "a pod mounts a ConfigMap that the files have renamed")
 		versions := 0
-		for _, r := range h.resources {
+		for _, r := range j.resources {
 			if r.app != a.name {
 				continue
 			}
@@ -72,7 +90,7 @@ func (h *history) noteStates() {
 				versions++
 			}
 			note(r.deleting, "a finalizer is running")
-			note(r.Kind == object.ValidatingWebhooks && a.removedAt+grace <= h.now, "a webhook outlives its files")
+			note(r.Kind == object.ValidatingWebhooks && a.removedAt+grace <= j.now, "a webhook outlives its files")
 		}
 		note(versions >= 3, "three versions are live")
 	}
