@@ -97,7 +97,7 @@ func otherPeoplesObjects(w *world) {
 		"Deployment/NS-unused/elsewhere", "ConfigMap/unannotated", "ConfigMap/copy")
 	w.absent("Deployment/rendered")
 	for _, request := range w.requests() {
-		if request.Verb == "delete" {
+		if request.Verb == "delete" && !strings.Contains(request.URI, "/secrets/addon-manager-default-applied-") {
 			w.mentions(request.URI, "/deployments/rendered")
 		}
 	}

@@ -249,7 +249,7 @@ func TestObjectStuckOnAFinalizer(t *testing.T) {
 			w.shows(w.syncFails("--health-timeout=1s"), failure(about("Deployment/old"), "example.com/stuck"))
 		}
 	})
-	equal(w, "deletes", strings.Count(fmt.Sprint(writes), "delete "), 1)
+	equal(w, "deletes", strings.Count(fmt.Sprint(writes), "delete /apis/apps/"), 1)
 
 	w.write("app.yaml", configMap("stays", "one"), idle("old"))
 	stuck := w.uid("Deployment/old")

@@ -23,7 +23,8 @@ func TestHistoryKeepsFiveVersionsAndTheLastHealthyOne(t *testing.T) {
 	w := newWorld(t)
 	w.write(".revision", "7")
 	w.write("app.yaml", deployment("app", recreating, image("example.com/coredns:1.12.1")))
-	w.omits(fmt.Sprint(w.writesDuring(func() { w.sync() })), "secrets")
+	w.sync()
+	equal(w, "what a first install records", w.historySecrets(), []string{})
 	equal(w, "the history of a first install", w.history().outcomes(), "1 healthy*")
 	w.write(".revision", "8")
 	w.write("app.yaml", deployment("app", recreating, image("example.com/coredns:1.13.0")), configMap("a", "one"), configMap("b", "one"))
@@ -186,14 +187,14 @@ func TestHistoryAndRollbackShowNoSecret(t *testing.T) {
 	w := newWorld(t)
 	for _, number := range []string{"first", "second"} {
 		vars := "--vars=" + w.onHost("vars.yaml", "{token: {file: "+w.onHost("token", number+"-Marker")+"}}")
-		w.write("app.yaml", addonDocument(), configMap("app", "token=${vars.token}"), idle("app", image("'app:${vars.token}'")),
+		w.write("app.yaml", addonDocument(), configMap("app", number+",token=${vars.token}"), idle("app", image("'app:${vars.token}'")),
 			manifest("v1", "Secret", "app", "stringData: {password: "+number+"-Password}"))
 		w.sync(vars)
 	}
 	vars := "--vars=" + filepath.Join(w.dir, "..", "host", "vars.yaml")
 	shown := w.exits(0, "history") + w.exits(0, "history", "-o", "json") + w.exits(0, "rollback", "app", "--dry-run") + w.exits(0, "rollback", "app") +
 		w.exits(1, "plan", vars) + w.exits(1, "sync", vars, "--log-level=debug") + w.exits(0, "history") + w.field(w.ledgerRef(), "/data") + w.field(w.statusRef(), "/data")
-	w.has("ConfigMap/app", "/data/key", "token=first-Marker")
+	w.has("ConfigMap/app", "/data/key", "first,token=second-Marker")
 	w.mentions(shown, "(hidden")
 	for _, value := range []string{"first-Marker", "second-Marker", "first-Password", "second-Password"} {
 		w.omits(shown, value, base64.StdEncoding.EncodeToString([]byte(value)))

@@ -293,7 +293,7 @@ func TestStarterAddons(t *testing.T) {
 	w.present("DaemonSet/kube-system/node-exporter", "ConfigMap/kube-system/coredns")
 	w.quiet()
 	dns := w.report(0, "status").Addons[0]
-	equal(w, "the first addon", dns, report.Addon{Name: "dns", State: report.Healthy, Ready: 6, Objects: 6, ReadyPods: 2, Pods: 2})
+	equal(w, "the first addon", dns, report.Addon{Name: "dns", State: report.Healthy, Phase: report.PhaseSteady, Ready: 6, Objects: 6, ReadyPods: 2, Pods: 2})
 	w.exits(0, "delete", "--yes")
 }
 

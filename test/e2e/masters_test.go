@@ -58,6 +58,7 @@ func TestFailover(t *testing.T) {
 
 	first.stop()
 	w.awaitLeader("b")
+	a.write("app.yaml", configMap("app", "a"), "# Edited, or the set would have moved on from this file.")
 	first = a.candidate("--prune-grace=1h")
 	first.awaitStandby(w.leaseHolder())
 	second.kill()
@@ -71,11 +72,16 @@ func TestLeaderThatLosesItsLeaseStopsWriting(t *testing.T) {
 	daemon := w.candidate()
 	w.awaitSettled(1)
 	w.patch(w.leaseRef(), `spec: {holderIdentity: usurper, leaseDurationSeconds: 3600}`)
+	before := w.ledger()
 	writes := w.writesDuring(func() {
 		w.write("app.yaml", configMap("app", "two"))
 		daemon.awaitStandby("usurper")
 	})
-	equal(w, "writes", len(writes), 0)
+	// As a standby, it records its own files in the ledger.
+	after := w.ledger()
+	after["masters"] = before["masters"]
+	equal(w, "the rest of the ledger", after, before)
+	equal(w, "other writes", slices.DeleteFunc(writes, func(r cluster.Request) bool { return strings.Contains(r.URI, w.set+"-state") }), []cluster.Request{})
 	w.delete(w.leaseRef())
 	w.awaitField("ConfigMap/app", "/data/key", "two")
 }

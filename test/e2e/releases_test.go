@@ -17,11 +17,7 @@ const firstRelease = "61903d237ca0b38ac8afef1c8c55a4d3c5c767f1"
 func TestTakesOverFromTheFirstRelease(t *testing.T) {
 	const imagePath = "/spec/template/spec/containers/0/image"
 	w := newWorld(t)
-	released := w.as("-released")
-	var err error
-	released.binary, err = cluster.BuildCommit(firstRelease)
-	check(t, err)
-	released.env, w.env = []string{"HOSTNAME=released"}, []string{"HOSTNAME=today"}
+	released := w.released(firstRelease)
 
 	// Each of these has a stored form that a later release could misread, and then write again.
 	w.write("steady.yaml", service("steady"), job("once", selfDeleting), configMap("large", strings.Repeat("x", 300<<10)),
@@ -57,12 +53,15 @@ func TestTakesOverFromTheFirstRelease(t *testing.T) {
 		after = w.awaitStatus(publishedBy("run", "today"), inState("proxy", report.Healthy), inState("steady", report.Healthy), inState("dns", report.Paused),
 			held("Deployment/leaving", report.RuleGrace), held("DaemonSet/old", report.RuleGrace))
 	})
-	// The first release had no key for the digests of Secrets.
+	// The first release had no key for the digests of Secrets, and no copy of the versions in force.
 	w.kubectl("-n", "kube-system", "get", "secret/addon-manager-"+w.set+".key")
-	makesKey := slices.IndexFunc(writes, func(r cluster.Request) bool {
-		return r.Verb == "create" && strings.Contains(r.URI, "/kube-system/secrets?")
-	})
-	writes = slices.Delete(writes, makesKey, makesKey+1)
+	equal(w, "the Secrets with copies", len(w.copySecrets()), 1)
+	for range 2 {
+		made := slices.IndexFunc(writes, func(r cluster.Request) bool {
+			return r.Verb == "create" && strings.Contains(r.URI, "/kube-system/secrets?")
+		})
+		writes = slices.Delete(writes, made, made+1)
+	}
 	equal(w, "writes that the handover does not need", slices.DeleteFunc(writes, func(r cluster.Request) bool {
 		return r.Verb == "delete" && strings.Contains(r.URI, "/pods/") || r.Verb == "patch" && strings.Contains(r.URI, "/daemonsets/new?") ||
 			strings.Contains(r.URI, "/events") || strings.Contains(r.URI, "/kube-system/configmaps/addon-manager-"+w.set)

@@ -19,9 +19,10 @@ func (r *Release) String() string {
 
 // Installation is what a set knows of a chart addon, and the files do not say.
 type Installation struct {
-	// Release has the name that applies if the Addon document gives none.
-	Release Release
-	// Installed is true once an install of that release has completed.
+	// Default is the release name that applies if the Addon document gives none, or "" for the addon's name.
+	Default string
+	// Installed is true once an install of Release has completed.
+	Release   Release
 	Installed bool
 	// Refusal says why the chart must not be rendered, or is "".
 	Refusal string

@@ -16,7 +16,7 @@ import (
 func (t Target) releaseOf(document *manifest.AddonDocument) manifest.Release {
 	addon := document.From.Addon
 	return manifest.Release{
-		Name:      cmp.Or(document.Release, t.Installations[addon].Release.Name, addon),
+		Name:      cmp.Or(document.Release, t.Installations[addon].Default, addon),
 		Namespace: cmp.Or(document.Namespace, t.Namespace),
 	}
 }

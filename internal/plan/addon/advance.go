@@ -104,7 +104,9 @@ func (s *Step) letThrough(w *model.World, last ledger.Record) {
 		next.Hooks = s.run.Record
 	}
 	if s.chart != nil {
-		s.chart.Installed = s.chart.Installed || s.run.Over() && hooks.Accepted(s.AddonItems)
+		if s.run.Over() && hooks.Accepted(s.AddonItems) {
+			s.chart.Installed, s.chart.Default = true, ""
+		}
 		next.Chart, next.Partial = s.chart, next.Partial || !s.chart.Installed
 	}
 }

@@ -88,7 +88,7 @@ func (s *assessor) assessHooks(o *Observed, record ledger.Record) {
 	begins := hasHooks && (last.Phase == "" || !last.Version.Same(o.Version))
 	applied := begins && last.Phase == "" && isApplied(record, o.AddonItems)
 	found := findInstallation(s.w, record, o.AddonItems, o.stale, begins && !applied, s.reader)
-	o.chart = found.chart
+	o.chart = withDefault(found.chart, o.Addon, record.Chart)
 	switch {
 	case !hasHooks:
 		return

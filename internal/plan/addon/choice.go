@@ -41,7 +41,9 @@ func ChoiceOf(records map[string]ledger.Record) Choice {
 }
 
 func installationOf(chart *ledger.Chart) manifest.Installation {
-	return manifest.Installation{Release: manifest.Release{Name: chart.Release, Namespace: chart.Namespace}, Installed: chart.Installed}
+	return manifest.Installation{
+		Default: chart.DefaultRelease(), Release: manifest.Release{Name: chart.Release, Namespace: chart.Namespace}, Installed: chart.Installed,
+	}
 }
 
 // RecordsOf returns what identifies the addons of a directory that has been installed.
@@ -99,9 +101,9 @@ func Identify(w *model.World, due map[string]ledger.Rollback) Identified {
 	result := Identified{Records: records, Choice: ChoiceOf(records), Fits: true}
 	for _, a := range w.Desired.Addons {
 		known := result.Choice.Installations[a.Name]
-		if copies := w.Copies[a.Name]; a.Release != nil && known.Release.Name == "" && len(copies) > 0 {
+		if copies := w.Copies[a.Name]; a.Release != nil && known.Default == "" && len(copies) > 0 {
 			// The ledger was lost.
-			known.Release.Name = copies[0].Release
+			known.Default = copies[0].Release
 		}
 		if known.Refusal = refusals[a.Name]; known != (manifest.Installation{}) {
 			result.Choice.Installations[a.Name] = known
@@ -116,7 +118,7 @@ func isMadeWith(a *manifest.Addon, known manifest.Installation, target rollback.
 	if a.Restored != nil {
 		restored = a.Restored.Number
 	}
-	named := a.Release == nil || a.Chart.NamedInFile || a.Release.Name == cmp.Or(known.Release.Name, a.Name)
+	named := a.Release == nil || a.Chart.NamedInFile || a.Release.Name == cmp.Or(known.Default, a.Name)
 	return named && restored == target.Number && (known.Refusal == "" || a.Unreadable)
 }
 

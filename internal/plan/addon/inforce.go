@@ -125,7 +125,7 @@ func copyFor(w *model.World, s *Step) *applied.Copy {
 	}
 	header := applied.Header{Addon: s.Name, Digest: s.Record.InForce}
 	if s.Record.Chart != nil {
-		header.Release = s.Record.Chart.Release
+		header.Release = s.Record.Chart.DefaultRelease()
 	}
 	stored := storedCopy(w, s.Name, s.Record)
 	switch inFiles := s.complete && s.Version.Objects == header.Digest; {

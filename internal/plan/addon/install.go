@@ -58,6 +58,21 @@ func findInstallation(w *model.World, r ledger.Record, a model.AddonItems, stale
 	return found
 }
 
+// withDefault keeps a release line that is a slip from becoming the default: only an install fixes the name.
+func withDefault(chart *ledger.Chart, a *manifest.Addon, last *ledger.Chart) *ledger.Chart {
+	if chart == nil || chart.Installed || !a.Chart.NamedInFile {
+		return chart
+	}
+	name := a.Name
+	if last != nil {
+		name = last.DefaultRelease()
+	}
+	if name != chart.Release {
+		chart.Default = name
+	}
+	return chart
+}
+
 // firstLiveObject returns one of the chart's objects that exists, whoever made it, or why that is not known.
 // It leaves out what is made before the pre-hooks, or outlives an addon.
 func firstLiveObject(w *model.World, a model.AddonItems, probe bool, reader *model.Reader) (_ *model.Item, _ *object.Object, unknown string) {

@@ -63,12 +63,17 @@ const (
 type Chart struct {
 	Release   string `json:"release"`
 	Namespace string `json:"namespace"`
+	// Default is the release to go back to if the Addon document stops naming one that was never installed. It is "" otherwise.
+	Default string `json:"default,omitempty"`
 	// Name and Path recognise the chart in a renamed file. Name is the chart's own.
 	Name string `json:"name,omitempty"`
 	Path string `json:"path,omitempty"`
 	// Installed is true from the end of an install until the addon has been removed.
 	Installed bool `json:"installed,omitempty"`
 }
+
+// DefaultRelease returns the name that applies if the Addon document gives none.
+func (c *Chart) DefaultRelease() string { return cmp.Or(c.Default, c.Release) }
 
 // Is reports whether the chart has this release. Both may be nil.
 func (c *Chart) Is(release *manifest.Release) bool {
