@@ -36,6 +36,7 @@ linters:
             - github.com/addonmanager/addon-manager/internal/text
             - github.com/addonmanager/addon-manager/internal/tree
             - github.com/addonmanager/addon-manager/pkg/report
+            - net/url
           deny:
             - {pkg: github.com/addonmanager/addon-manager, desc: the planner and all that it imports do no I/O}
             - {pkg: os, desc: no I/O here}

@@ -34,9 +34,9 @@ func (w *world) writeDatabase(more ...string) {
 }
 
 // database is what must not change: the UIDs of the claim and the Secret, the password, and the pods.
-func (w *world) database(release string) []string {
+func (w *world) database() []string {
 	w.t.Helper()
-	return append(w.readyPods("db"), w.uid("PersistentVolumeClaim/"+release), w.uid("Secret/"+release), w.field("Secret/"+release, "/data/password"))
+	return append(w.readyPods("db"), w.uid("PersistentVolumeClaim/db"), w.uid("Secret/db"), w.field("Secret/db", "/data/password"))
 }
 
 // applyAll does not wait for health, since no volume binds a claim here.
@@ -88,10 +88,10 @@ func TestARenamedChartKeepsItsRelease(t *testing.T) {
 			w.write("other.yaml", configMap("other", "one"))
 			w.applyAll()
 			w.awaitReady("db", 1)
-			before, migration := w.database("db"), w.uid("Job/migrate")
+			before, migration := w.database(), w.uid("Job/migrate")
 			rename(w)
 			w.shows(w.applyAll(), warning(anywhere, `"release: db"`))
-			equal(w, "the database", w.database("db"), before)
+			equal(w, "the database", w.database(), before)
 			equal(w, "the hook's Job", w.uid("Job/migrate"), migration)
 			equal(w, "the Secrets", w.kubectl("get", "secrets", "-o", "name"), "secret/db\n")
 			equal(w, "the changes of another sync", made(w.applyAll()), nil)

@@ -88,15 +88,15 @@ func TestARenameWithTheUpgradeFromTheLastRelease(t *testing.T) {
 	w.useChart("db")
 	old.applyAll()
 	w.awaitReady("db", 1)
-	before := w.database("db")
+	before := w.database()
 	w.rename("db.yaml", "store.yaml")
 	w.applyAll()
-	equal(w, "the database", w.database("db"), before)
+	equal(w, "the database", w.database(), before)
 
 	// The last release takes store for a new release. The password of db must outlive that.
 	password := w.field("Secret/db", "/data/password")
 	old.pass("--prune-grace=0", "--prune-limit=100%")
 	w.delete("Secret/db")
 	w.pass()
-	w.has("Secret/db", "/data/password", password)
+	equal(w, "the password", w.field("Secret/db", "/data/password"), password)
 }

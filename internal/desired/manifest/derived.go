@@ -46,7 +46,7 @@ func (s *Stream) Refers() bool { return s.refers }
 // Declares reports whether the text may hold an Addon document.
 func (s *Stream) Declares() bool { return s.declares }
 
-// AddonDocument returns the stream's Addon documents. With a problem, they are incomplete.
+// AddonDocuments returns the stream's Addon documents. With a problem, they are incomplete.
 func (s *Stream) AddonDocuments(variables *Variables) ([]*AddonDocument, *Problem) {
 	d := s.derive(variables)
 	return d.settings, d.problem

@@ -86,8 +86,8 @@ func TestOddEntriesAreRefusedByName(t *testing.T) {
 func TestBadRevisionIsNamed(t *testing.T) {
 	for want, create := range map[string]func(path string) error{
 		"must hold an integer or a semantic version": func(path string) error { return os.WriteFile(path, []byte("latest"), 0o644) },
-		"save the file as UTF-8":                   func(path string) error { return os.WriteFile(path, []byte("4\x002\x00"), 0o644) },
-		"not a regular file":                       func(path string) error { return syscall.Mkfifo(path, 0o644) },
+		"save the file as UTF-8":                     func(path string) error { return os.WriteFile(path, []byte("4\x002\x00"), 0o644) },
+		"not a regular file":                         func(path string) error { return syscall.Mkfifo(path, 0o644) },
 	} {
 		dir := folder(t, map[string]string{"a.yaml": "{}"})
 		check(t, create(filepath.Join(dir, ".revision")))

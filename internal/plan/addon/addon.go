@@ -46,9 +46,9 @@ func Decide(w *model.World, in Input) Steps {
 	steps := Steps{ByName: make(map[string]*Step, len(observed)), Turns: make(map[string]model.Turn, len(observed)), Needs: s.reader.Needs}
 	order, room := newRollout(w, observed), roomIn(w.Ledger.Addons)
 	for _, o := range observed {
-		record, stopped := w.Ledger.Addons[o.Name], false
-		o.waitsFor, stopped = order.waitsFor(o)
-		o.room = room.without(record)
+		record := w.Ledger.Addons[o.Name]
+		waitsFor, stopped := order.waitsFor(o)
+		o.waitsFor, o.room = waitsFor, room.without(record)
 		step := Advance(w, record, o)
 		room = o.room.with(step.Record)
 		if step.Record.StopsRollout {

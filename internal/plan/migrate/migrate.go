@@ -46,7 +46,8 @@ func Ledger(l ledger.Ledger, files *manifest.Desired) ledger.Ledger {
 // withChart finds the release and whether it is installed, which the second release did not record.
 func withChart(r ledger.Record) ledger.Record {
 	if namespace, release, found := strings.Cut(r.Removal.Release, "/"); found && r.Chart == nil && !r.Target.IsZero() {
-		r.Chart = &ledger.Chart{Release: release, Namespace: namespace, Installed: r.Hooks.Upgrade || r.History != nil && r.Hooks.Phase == ""}
+		replaced := r.Hooks.Upgrade || r.Hooks.Phase == ledger.HooksDone || r.Hooks.Phase == "" && r.History != nil
+		r.Chart = &ledger.Chart{Release: release, Namespace: namespace, Installed: replaced}
 	}
 	if r.Chart != nil && !r.Chart.Installed && !r.Target.IsZero() && !r.Partial && r.Absence == "" && r.Removal.Release != "" && r.Rollback == nil {
 		r.Chart = new(*r.Chart)
