@@ -95,7 +95,8 @@ func (u *Uninstall) plan() prune.Uninstall {
 // decide adds to what is kept, until nothing that stays needs anything that goes.
 func (u *Uninstall) decide(ctx context.Context) {
 	for {
-		u.kept, u.deleting, u.leaving = u.plan().Kept, sets.New[string](), nil
+		u.kept = u.plan().Kept
+		u.deleting, u.leaving = sets.New[string](), nil
 		// A CRD that stays for its contents may need a conversion webhook.
 		needsMore := false
 		for _, o := range u.objects {

@@ -57,13 +57,14 @@ func paused(l *ledger.Ledger) []string {
 	return slices.DeleteFunc(slices.Insert(names, 0, ""), func(name string) bool { return pauseOf(l, name) == nil })
 }
 
-// resume also ends the pause of each addon that has come from this one.
+// resume, for a name that no file has any more, also ends the pause of each addon that has come from it.
 func resume(l *ledger.Ledger, addon string) {
 	if addon == "" {
 		l.Pause = nil
 	}
+	own, known := l.Addons[addon]
 	for name, record := range l.Addons {
-		if name == addon || slices.Contains(record.Former, addon) {
+		if name == addon || (!known || own.Absence != "") && slices.Contains(record.Former, addon) {
 			l.Edit(name, func(r *ledger.Record) { r.Pause, r.Released = nil, nil })
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/secret"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/text"
@@ -34,7 +35,12 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 		return result, err
 	}
 	record := s.ledger.Record(addon)
-	if running, entry, cancels := timeline.Cancel(record); cancels && (to == 0 || to == running) {
+	secrets, err := s.home.LoadApplied(ctx, s.client)
+	if err != nil {
+		return result, fmt.Errorf("cannot read the version of %s that is in force: %w", addon, err)
+	}
+	_, inForce := applied.From(secrets)
+	if running, entry, cancels := timeline.Cancel(record, inForce[addon]); cancels && (to == 0 || to == running) {
 		return s.cancel(ctx, addon, timeline.Stored, running, entry)
 	}
 	standing := record.Rollback
@@ -88,7 +94,7 @@ func (s *Set) orderRollback(ctx context.Context, addon string, to int, causeBy s
 	order := ledger.Rollback{To: to, Cause: text.Shorten(causeBy+s.who(ctx), rollback.MaxCause)}
 	return s.update(ctx, func(l *ledger.Ledger) {
 		id := ledger.HistoryID(l.Addons, addon)
-		l.Edit(addon, func(r *ledger.Record) { r.History, r.Rollback = cmp.Or(r.History, &ledger.History{ID: id}), &order })
+		l.Edit(addon, func(r *ledger.Record) { r.History, r.Rollback = cmp.Or(r.History, &ledger.Past{ID: id}), &order })
 	})
 }
 

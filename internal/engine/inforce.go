@@ -29,7 +29,7 @@ type inForce struct {
 	retryAt time.Time
 }
 
-// loadInForce reads the copies once between two resyncs. If that fails, the plan makes do with the live objects.
+// loadInForce reads the copies once between two resyncs.
 func (e *engine) loadInForce(ctx context.Context) {
 	f := &e.inForce
 	if f.loaded || e.Clock.Now().Before(f.retryAt) {
@@ -42,31 +42,37 @@ func (e *engine) loadInForce(ctx context.Context) {
 		return
 	}
 	secrets, copies := applied.From(objects)
-	maps.Copy(copies, f.byAddon)
+	for name, inMemory := range f.byAddon {
+		copies[name] = append(copies[name], inMemory...)
+	}
 	f.secrets, f.byAddon = secrets, copies
 	f.unsaved = true
 }
 
-// saveInForce keeps just the plan's copies. Only the loss of the right to write is an error.
-func (p *pass) saveInForce(ctx context.Context, planned *plan.Plan) error {
-	f := &p.inForce
-	if p.cluster.Ledger().Unreadable != nil {
-		return nil
-	}
+// keepInForce takes the copies that go with a ledger which has just been stored.
+func (p *pass) keepInForce(planned *plan.Plan) {
 	byAddon := make(map[string][]*applied.Copy, len(planned.Copies))
 	for _, c := range planned.Copies {
 		byAddon[c.Addon] = append(byAddon[c.Addon], c)
 	}
-	if !maps.EqualFunc(byAddon, f.byAddon, slices.Equal) {
-		parallel.For(len(planned.Copies), 1, func(i int) { planned.Copies[i].Pack() })
+	if f := &p.inForce; p.cluster.Ledger().Unreadable == nil && !maps.EqualFunc(byAddon, f.byAddon, slices.Equal) {
 		f.byAddon, f.unsaved = byAddon, true
 	}
-	if f.loaded && !f.forbidden && f.unsaved && !p.Clock.Now().Before(f.retryAt) {
+}
+
+// saveInForce stores just the plan's copies. Only the loss of the right to write is an error.
+func (p *pass) saveInForce(ctx context.Context, planned *plan.Plan) error {
+	f := &p.inForce
+	if !f.unsaved && f.loaded || p.cluster.Ledger().Unreadable != nil {
+		return nil
+	}
+	parallel.For(len(planned.Copies), 1, func(i int) { planned.Copies[i].Pack() })
+	if f.loaded && !p.Clock.Now().Before(f.retryAt) {
 		if err := p.writeInForce(ctx, planned.Copies); err != nil {
 			return err
 		}
 	}
-	if !f.loaded || f.unsaved && !f.forbidden {
+	if !f.loaded || f.unsaved {
 		planned.RequeueAt = model.Earliest(planned.RequeueAt, f.retryAt)
 	}
 	return nil
@@ -74,7 +80,7 @@ func (p *pass) saveInForce(ctx context.Context, planned *plan.Plan) error {
 
 func (p *pass) writeInForce(ctx context.Context, copies []*applied.Copy) error {
 	f := &p.inForce
-	if f.unsaved = !applied.Holds(f.secrets, copies); !f.unsaved {
+	if f.unsaved = !f.forbidden && !applied.Holds(f.secrets, copies); !f.unsaved {
 		return nil
 	}
 	err := p.checkMayWrite(ctx)
@@ -86,7 +92,7 @@ func (p *pass) writeInForce(ctx context.Context, copies []*applied.Copy) error {
 	if err != nil {
 		// A Secret may have been made though its answer was lost.
 		f.loaded, f.retryAt = f.forbidden, p.Clock.Now().Add(inForceRetry)
-		p.warnOnce("the copy of the applied manifests, from which deleted objects are repaired while their files are broken", err)
+		p.warnOnce("the copy of the applied manifests", err)
 	}
 	return ctx.Err()
 }

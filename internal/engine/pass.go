@@ -113,6 +113,7 @@ func (p *pass) round(ctx context.Context) (*plan.Plan, error) {
 	if saved, err := p.saveLedger(ctx, planned); !saved {
 		return nil, err
 	}
+	p.keepInForce(planned)
 	if last {
 		return planned, p.saveInForce(ctx, planned)
 	}

@@ -134,18 +134,19 @@ func (e *engine) gather(ctx context.Context, lookUpMissing bool) (in plan.Input,
 	if err := e.Candidate.MayRaise(in.Ledger.Ledger, files.Directory.Revision, e.files.Summary); err != nil {
 		return in, rereadAt, err
 	}
+	in.Copies, in.CopiesUnread = e.inForce.byAddon, !e.inForce.loaded
+	files = addon.WithKnownAddons(files, in.Ledger.Ledger, in.Copies)
 	if in.Ledger.Ledger, err = e.Candidate.Claim(migrate.Ledger(in.Ledger.Ledger, files), files); err != nil {
 		return in, rereadAt, err
 	}
-	in.Desired, rereadAt = e.restore(ctx, addon.WithKnownAddons(files, in.Ledger.Ledger))
+	in.Desired, rereadAt = e.restore(ctx, files)
 
 	target := plan.FindTarget(e.Options, in.Desired, in.Ledger.Ledger, e.cluster.Served())
 	target.Unmarked, target.LookUpMissing = slices.Concat(target.Unmarked, e.unmarked), lookUpMissing
 	in.Snapshot = e.cluster.Observe(ctx, target.Scope)
 	in.Warnings = slices.Concat(target.Warnings, in.Warnings, plan.NamespaceWarnings(e.Options, in.Desired), e.key.warnings())
 	in.Whitelisted, in.WhitelistedFor = target.Whitelisted, target.WhitelistedFor
-	in.Copies, in.Outage = e.inForce.byAddon, e.contact.lastOutage()
-	in.Hide = e.Mask.Text
+	in.Outage, in.Hide = e.contact.lastOutage(), e.Mask.Text
 	return in, model.Earliest(rediscoverAt, rereadAt), plan.CheckHome(in.Ledger, in.Set, in.Live)
 }
 

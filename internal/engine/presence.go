@@ -47,7 +47,8 @@ func (p *presence) edit(change func(*masters.Presence)) {
 
 func (p *presence) describe(files manifest.Summary) {
 	p.edit(func(said *masters.Presence) {
-		said.Revision, said.Digest, p.sensitive = string(files.Revision), files.Digest, files.Sensitive
+		said.Revision, said.Digest = string(files.Revision), files.Digest
+		p.sensitive = files.Sensitive
 	})
 }
 
@@ -79,7 +80,8 @@ func (d *Daemon) lendFiles() (files Files, giveBack func()) {
 	p := d.presence
 	p.reading.Lock()
 	defer p.reading.Unlock()
-	files, p.files, p.lent = p.files, nil, true
+	files = p.files
+	p.files, p.lent = nil, true
 	return files, func() {
 		p.reading.Lock()
 		defer p.reading.Unlock()

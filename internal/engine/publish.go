@@ -108,6 +108,6 @@ func (e *engine) writeStatus(ctx context.Context) (retryAt time.Time) {
 func (e *engine) warnOnce(what string, err error) {
 	if err != nil && !e.published.warned.Has(what) {
 		e.published.warned = e.published.warned.Union(sets.New(what))
-		e.Log.Warn("cannot publish "+what, "error", err)
+		e.Log.Warn("cannot store "+what, "error", err)
 	}
 }

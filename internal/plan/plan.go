@@ -113,18 +113,19 @@ func Make(in Input) *Plan {
 	writes := decideWrites(w, items, healths, steps, in.Failures, stale)
 
 	// Apply the rules for objects.
-	verdicts, pruneNeeds := prune.Judge(w, asWritten, stale, writes.statuses, steps.UnfinishedHooks())
+	verdicts, pruneNeeds := prune.Judge(w, asWritten, stale, writes.statuses, steps.Unfinished())
 	handovers := handover.Decide(w, writes.statuses, verdicts)
 	twins, twinNeeds := explain.FindTwins(w, items, verdicts)
 	stuckPods, stuckNeeds := rollback.StuckPods(w, items, rolls.Progress)
+	prunes := prune.Actions(w, verdicts)
 	retired := addon.Retire(w, steps, verdicts)
-	inForce := in.InForce.Keep(w, steps, retired.Records)
-	repairs, repairNeeds := repairToInForce(w, in, inForce.Entries, undelayed, steps.Turns)
+	inForce := in.InForce.Keep(w, steps, retired.Records, Round(prunes).Deletions())
+	repairs, repairNeeds := repairToInForce(w, in, inForce.Entries, undelayed, steps)
 
 	// Collect.
 	applies, afterParking := handovers.Park(writes.actions())
 	actions, backingOff := applyBackoff(w, in.Failures, slices.Concat(
-		rolls.Actions, stuckPods, hookSteps, prune.Actions(w, verdicts), handovers.Actions, applies, repairs.actions(),
+		rolls.Actions, stuckPods, hookSteps, prunes, handovers.Actions, applies, repairs.actions(),
 	))
 	needs := distinct(slices.Concat(kept.Needs, healthNeeds, steps.Needs, pruneNeeds, rolls.Needs, handovers.Needs, twinNeeds, stuckNeeds, repairNeeds))
 	next := nextLedger(w, writes.statuses, retired.Records, verdicts, arrivals, handover.Records(w, verdicts, rolls, handovers), kept.Changes, coverage)

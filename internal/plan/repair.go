@@ -7,6 +7,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/handover"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
@@ -15,20 +16,20 @@ import (
 
 // repairToInForce compares the manifests in force with the cluster, where the files cannot be applied. Their
 // objects stay stale or out of date for every other step: a repair changes no verdict.
-func repairToInForce(w *model.World, in Input, inForce []*manifest.Entry, items model.Items, turns map[string]model.Turn) (writes, []model.Need) {
+func repairToInForce(w *model.World, in Input, inForce []*manifest.Entry, items model.Items, steps addon.Steps) (writes, []model.Need) {
 	if len(inForce) == 0 {
 		return writes{}, nil
 	}
-	applied := sets.New[object.Key]()
+	followsFiles := sets.New[object.Key]()
 	for _, it := range items.All {
-		if it.Invalid == nil && turns[it.From.Addon].Allows(it) {
-			applied.Insert(it.Key)
+		if it.Invalid == nil && steps.Turns[it.From.Addon].Allows(it) {
+			followsFiles.Insert(it.Key)
 		}
 	}
 	var kept []*model.Item
 	reader, scaled := &model.Reader{Facts: w.Facts}, autoscaleTargets(w)
 	for _, entry := range inForce {
-		if applied.Has(entry.Key) || !mayRepair(w, entry) {
+		if followsFiles.Has(entry.Key) || !mayRepair(w, entry) || madeWayForChange(w, entry, steps.ByName[entry.From.Addon]) {
 			continue
 		}
 		kept = append(kept, &model.Item{Entry: entry, Index: len(kept)})
@@ -71,6 +72,9 @@ func mayRepair(w *model.World, entry *manifest.Entry) bool {
 	switch {
 	case !entry.Usable() || w.UnreadKinds[entry.Kind] != nil:
 		return false
+	case live != nil && entry.Kind == object.CRD && live.AppliedDigest != entry.Digest:
+		// A chart's newer CRD goes before its pre-hooks.
+		return false
 	case live != nil:
 		return live.Set() == w.Set && live.Version == entry.Version && !diff.InHandover(live) && w.Ledger.Changes[entry.ID()].Hold != report.HoldTraffic
 	case entry.Kind == object.DaemonSet:
@@ -84,6 +88,13 @@ func mayRepair(w *model.World, entry *manifest.Entry) bool {
 		}
 	}
 	return !slices.Contains(w.Ledger.Unmarked, entry.ID())
+}
+
+// madeWayForChange is true for a missing object that a pre-hook may have deleted, since the change could not be made in place.
+func madeWayForChange(w *model.World, entry *manifest.Entry, step *addon.Step) bool {
+	next := w.Desired.ByKey[entry.Key]
+	return w.Live[entry.Key] == nil && next != nil && step.Turn == model.BeforeHooks && step.Hooks.Hook != nil && !step.Hooks.Failed &&
+		len(diff.ImmutableChanges(entry.Kind, entry.Tree(), next.Tree())) > 0
 }
 
 // isAutoscaled asks for the autoscalers, which are not followed for files that set no replicas.

@@ -24,7 +24,9 @@ type records struct {
 	mu sync.Mutex
 	// ledger is "" until one is stored.
 	ledger string
-	status report.Report
+	// storedDelivery is the latest for which a leader has stored one.
+	storedDelivery int
+	status         report.Report
 	// secrets holds the histories, the memories and the versions in force, by name.
 	secrets map[string]*object.Object
 	writes  int
@@ -139,9 +141,12 @@ func (v *view) ReloadLedger(context.Context) (changed bool, _ error) {
 func (v *view) Ledger() ledger.State { return v.held.state }
 
 func (v *view) SaveLedger(ctx context.Context, next ledger.Ledger) (saved bool, _ error) {
-	if v.dies() {
+	// A leader that dies before it has stored anything of a new delivery has not moved the set on, though the judge has seen it read the files.
+	hasNews := v.master.delivery > v.records.storedDelivery && slices.ContainsFunc(v.masters, func(m *master) bool { return m.delivery < v.master.delivery })
+	if !hasNews && v.dies() || v.crashed {
 		return false, ctx.Err()
 	}
+	v.records.storedDelivery = max(v.records.storedDelivery, v.master.delivery)
 	saved = v.records.replaceLedger(v.held.text, next.Encode())
 	v.held.load(v.records.ledgerText())
 	return saved, nil

@@ -12,9 +12,14 @@ import (
 )
 
 // LoadApplied lists the Secrets that hold the versions in force.
-func (r *Records) LoadApplied(ctx context.Context) ([]*object.Object, error) {
-	secrets, _, err := r.client.List(ctx, kube.Query{Resource: catalog.Secrets, Namespace: r.home.Namespace, Labels: applied.Label + "=" + r.home.Set})
+func (h Home) LoadApplied(ctx context.Context, client *kube.Client) ([]*object.Object, error) {
+	secrets, _, err := client.List(ctx, kube.Query{Resource: catalog.Secrets, Namespace: h.Namespace, Labels: applied.Label + "=" + h.Set})
 	return secrets, kube.UnwrapURLError(err)
+}
+
+// LoadApplied always asks the server.
+func (r *Records) LoadApplied(ctx context.Context) ([]*object.Object, error) {
+	return r.home.LoadApplied(ctx, r.client)
 }
 
 // SaveApplied stores just these copies, and returns the Secrets that then exist. It deletes none until all are stored.

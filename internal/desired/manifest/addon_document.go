@@ -23,7 +23,7 @@ const (
 // maxReleaseName is Helm's limit.
 const maxReleaseName = 53
 
-// AddonDocument are what an Addon document says, with its defaults filled in.
+// AddonDocument is what an Addon document says, with its defaults filled in.
 type AddonDocument struct {
 	From Origin
 	// Chart has no name unless the addon has one.

@@ -129,7 +129,7 @@ type Binder struct {
 // Bind returns the very same Desired as before when neither argument nor the namespace has changed.
 func (b *Binder) Bind(dir *Directory, served *catalog.Catalog) *Desired {
 	if b.catalog != served || b.boundTo != b.Namespace || b.keyedWith != b.Key {
-		b.catalog, b.boundTo, b.keyedWith, b.entries, b.implied = served, b.Namespace, b.Key, nil, nil
+		*b = Binder{Namespace: b.Namespace, Set: b.Set, Key: b.Key, catalog: served, boundTo: b.Namespace, keyedWith: b.Key, last: b.last}
 	} else if b.last.Directory == dir {
 		return b.last
 	}

@@ -16,7 +16,7 @@ type Contents struct {
 	// Problems lists what is wrong outside the streams.
 	Problems []Problem
 	Warnings []Problem
-	// AddonDocument and Charts are by addon.
+	// Documents, Charts and ChartSources are by addon.
 	Documents    map[string]*AddonDocument
 	Charts       map[string]*Chart
 	ChartSources map[string]ChartSource
@@ -48,7 +48,7 @@ type Directory struct {
 	Problems []Problem
 	// Warnings hold nothing back.
 	Warnings []Problem
-	// AddonDocument holds each addon's Addon document, and Charts what its chart gave, unless that failed.
+	// Documents holds each addon's Addon document, and Charts what its chart gave, unless that failed.
 	Documents map[string]*AddonDocument
 	Charts    map[string]*Chart
 	// ChartSources also covers the charts that failed, and those of disabled addons.

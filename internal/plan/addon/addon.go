@@ -62,11 +62,13 @@ func Decide(w *model.World, in Input) Steps {
 	return steps
 }
 
-// UnfinishedHooks says for each addon whose hooks are not over, why.
-func (s Steps) UnfinishedHooks() map[string]string {
+// Unfinished says for each addon whose change is held or whose hooks are not over, why. Its version in force needs all of its objects meanwhile.
+func (s Steps) Unfinished() map[string]string {
 	reasons := map[string]string{}
 	for _, step := range s.All {
-		if step.run != nil && step.run.Reason != "" {
+		if step.Turn == model.OnlyRepairs {
+			reasons[step.Name] = "it waits for another addon"
+		} else if step.run != nil && step.run.Reason != "" {
 			reasons[step.Name] = step.run.Reason
 		}
 	}

@@ -104,10 +104,12 @@ func (s *Step) letThrough(w *model.World, last ledger.Record) {
 		next.Hooks = s.run.Record
 	}
 	if s.chart != nil {
+		// The renderer hears that the install is over only from the stored ledger, or it would render this very version as an upgrade.
+		next.Chart = new(*s.chart)
 		if s.run.Over() && hooks.Accepted(s.AddonItems) {
-			s.chart.Installed, s.chart.Default = true, ""
+			next.Chart.Installed, next.Chart.Default = true, ""
 		}
-		next.Chart, next.Partial = s.chart, next.Partial || !s.chart.Installed
+		next.Partial = next.Partial || !next.Chart.Installed
 	}
 }
 

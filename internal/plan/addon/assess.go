@@ -109,7 +109,7 @@ type staleIndex struct{ own, succeededIn map[string][]*prune.Stale }
 func indexStale(w *model.World, stale []*prune.Stale) staleIndex {
 	index := staleIndex{map[string][]*prune.Stale{}, map[string][]*prune.Stale{}}
 	for _, s := range stale {
-		name := w.Ledger.NameOf(s.Addon)
+		name := s.Addon
 		index.own[name] = append(index.own[name], s)
 		// Replacements come first, and the other heirs may be very many.
 		if len(s.Heirs) > 0 && s.Heirs[0].Live == nil && s.Heirs[0].From.Addon != name {
@@ -124,7 +124,7 @@ func indexStale(w *model.World, stale []*prune.Stale) staleIndex {
 func (index staleIndex) of(w *model.World, a model.AddonItems) (stale []*prune.Stale, leftovers sets.Set[string]) {
 	names := []string{a.Name}
 	for _, s := range index.succeededIn[a.Name] {
-		if name := w.Ledger.NameOf(s.Addon); name == "" || w.Desired.AddonByName[name] != nil {
+		if name := s.Addon; name == "" || w.Desired.AddonByName[name] != nil {
 			stale = append(stale, s)
 		} else if !slices.Contains(names, name) {
 			names = append(names, name)

@@ -84,7 +84,7 @@ func (c change) record(differs bool) {
 	if !replaces && (c.last.History == nil || !c.complete) {
 		return
 	}
-	next := &ledger.History{ID: ledger.HistoryID(c.w.Ledger.Addons, c.Name), Since: last.Since, Revision: last.Revision, Leftovers: c.nextLeftovers(), Error: last.Error}
+	next := &ledger.Past{ID: ledger.HistoryID(c.w.Ledger.Addons, c.Name), Since: last.Since, Revision: last.Revision, Leftovers: c.nextLeftovers(), Error: last.Error}
 	c.Record.History = next
 	if c.Restored != nil {
 		next.Restored = c.Restored.Number
@@ -114,8 +114,7 @@ func (c change) record(differs bool) {
 
 // cancels is true for a rollback that comes before any of the files' version was applied.
 func (c change) cancels(differs bool) bool {
-	unapplied := c.last.Waiting || c.last.InForce != c.last.Target.Objects || c.last.Partial && !differs
-	return c.Restored != nil && c.last.Past().Restored == 0 && unapplied
+	return c.Restored != nil && (c.last.Unapplied() || c.last.Past().Restored == 0 && c.last.Partial && !differs)
 }
 
 // replaces is false for a first install, even one that finds some objects left over.

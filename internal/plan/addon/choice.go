@@ -5,10 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
@@ -65,14 +68,16 @@ func chartOf(a *manifest.Addon) *ledger.Chart {
 
 // WithKnownAddons stands in for the set's addons when the directory as a whole cannot be used, so that
 // they are still repaired and rolled back.
-func WithKnownAddons(files *manifest.Desired, l ledger.Ledger) *manifest.Desired {
+func WithKnownAddons(files *manifest.Desired, l ledger.Ledger, copies map[string][]*applied.Copy) *manifest.Desired {
 	hasAddons := slices.ContainsFunc(files.Addons, func(a *manifest.Addon) bool { return a.Name != object.AdmissionAddon })
 	if hasAddons || !files.Outdated && len(files.Directory.Problems) == 0 {
 		return files
 	}
-	names := slices.Sorted(maps.Keys(l.Addons))
+	// The copies have the names of addons that the ledger knows only by a digest.
+	names := sets.List(sets.KeySet(l.Addons).Union(sets.KeySet(copies)))
 	return files.WithUnreadable(slices.DeleteFunc(names, func(name string) bool {
-		return l.Addons[name].Absence != "" || files.AddonByName[name] != nil || files.Directory.Disabled[name]
+		record := l.Record(name)
+		return record.Files.IsZero() || record.Absence != "" || l.NameOf(name) != name || files.AddonByName[name] != nil || files.Directory.Disabled[name]
 	}))
 }
 

@@ -307,6 +307,11 @@ func (id *identifier) bySuccessors() {
 			orphans = append(orphans, o)
 		}
 	}
+	// Comparing each with each is too slow when a large set is replaced as a whole.
+	const mostPairs = 250_000
+	if len(orphans)*len(id.claimants) > mostPairs {
+		orphans = slices.DeleteFunc(orphans, func(o *object.Object) bool { return id.w.Ledger.Record(o.Addon()).Pause == nil })
+	}
 	slices.SortFunc(orphans, func(a, b *object.Object) int { return a.Compare(b.Key) })
 	tied := map[string]string{}
 	for _, c := range id.claimants {

@@ -62,7 +62,7 @@ func installed(t *testing.T, d directory) *model.World {
 	w := &model.World{Options: model.Options{Set: "set", Grace: time.Minute}, Now: time.Unix(1e9, 0)}
 	w.Live, w.Ledger.Addons = map[object.Key]*object.Object{}, addon.RecordsOf(files)
 	for _, a := range files.Addons {
-		w.Ledger.Edit(a.Name, func(r *ledger.Record) { r.Target, r.History = a.Version, &ledger.History{ID: a.Name} })
+		w.Ledger.Edit(a.Name, func(r *ledger.Record) { r.Target, r.History = a.Version, &ledger.Past{ID: a.Name} })
 	}
 	for _, e := range files.Entries {
 		live, _, err := object.Parse(e.GVK(), tree.Encode(diff.Intent{Manifest: e.Manifest, Set: "set"}.Body()))

@@ -1,7 +1,6 @@
 package addon
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -26,20 +25,20 @@ type InForce struct {
 	Diffs diff.Cache
 }
 
-// reading is a copy as it stands to one reading of the files.
+// reading is the manifests of a copy, bound to the same server as some files.
 type reading struct {
 	files   *manifest.Directory
+	content history.Content
 	entries []*manifest.Entry
-	secrets []string
-	// next takes the copy's place, since a secret has been rotated. It may be nil.
-	next *applied.Copy
+	// rotated is the content with today's secrets.
+	rotated rollback.Rotated
 }
 
 // storedCopy returns the copy of an addon's version in force, or nil.
 func storedCopy(w *model.World, name string, record ledger.Record) (found *applied.Copy) {
 	for _, name := range slices.Concat(record.Former, []string{name}) {
 		for _, c := range w.Copies[name] {
-			if c.Digest == record.InForce && (found == nil || !c.FromCluster) {
+			if c.Digest == record.InForce {
 				found = c
 			}
 		}
@@ -56,16 +55,13 @@ func (f *InForce) reading(w *model.World, a *manifest.Addon, c *applied.Copy) *r
 	if known := f.read[c]; known != nil && known.files == w.Desired.Directory {
 		return known
 	}
+	r := &reading{files: w.Desired.Directory}
 	// A damaged copy repairs nothing.
-	content, _ := c.Content()
-	r := &reading{files: w.Desired.Directory, secrets: slices.Collect(maps.Values(content.Variables))}
-	// A rotation does not wait for the change that is held.
-	if rotated := rollback.Rotate(content, w.Desired, a); a.Whole() && rotated.Changed {
-		content = rotated.Content
-		r.next = applied.New(c.Header, func() history.Content { return rotated.Content })
-		content.Objects = slices.DeleteFunc(slices.Clone(content.Objects), func(o history.Object) bool { return slices.Contains(rotated.Revoked, o.Key()) })
+	r.content, _ = c.Content()
+	if a.Whole() {
+		r.rotated = rollback.Rotate(r.content, w.Desired, a)
 	}
-	for _, o := range content.Objects {
+	for _, o := range r.content.Objects {
 		if m, err := manifest.Stored(o.Manifest, manifest.Origin{Addon: a.Name, File: o.File}); err == nil {
 			r.entries = append(r.entries, w.Desired.BindStored(m))
 		}
@@ -87,38 +83,66 @@ type Kept struct {
 	Secrets []string
 }
 
-// Keep finds each addon's version in force: in its files, else in the stored copy, else in the cluster.
-func (f *InForce) Keep(w *model.World, steps Steps, records map[string]ledger.Record) (kept Kept) {
+// Keep finds each addon's version in force: in its files, else in the stored copy, else in the cluster. pruned holds the objects
+// that this plan deletes.
+//
+// A copy is stored only after the writes, so a crash may leave one that is out of date. Each copy therefore has a digest of
+// its own, which Keep enters in the next records: the ledger is stored before the writes, and disowns the old copy.
+func (f *InForce) Keep(w *model.World, steps Steps, records map[string]ledger.Record, pruned sets.Set[object.Key]) (kept Kept) {
 	inUse := sets.New[*applied.Copy]()
 	for _, step := range steps.All {
 		c := copyFor(w, step)
+		if c != nil && step.needsRepairs() {
+			c = f.updated(w, step.Addon, c, pruned)
+			r := f.reading(w, step.Addon, c)
+			inUse.Insert(c)
+			kept.Entries = append(kept.Entries, r.entries...)
+			kept.Secrets = slices.AppendSeq(kept.Secrets, maps.Values(r.content.Variables))
+		}
 		if c == nil {
 			continue
 		}
-		if step.needsRepairs() {
-			r := f.reading(w, step.Addon, c)
-			inUse.Insert(c)
-			kept.Entries, kept.Secrets = append(kept.Entries, r.entries...), append(kept.Secrets, r.secrets...)
-			c = cmp.Or(r.next, c)
-		}
 		kept.Copies = append(kept.Copies, c)
+		if c.Digest != step.Record.InForce {
+			record := records[step.Name]
+			record.InForce = c.Digest
+			records[step.Name] = record
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Copies)) {
-		if record := records[name]; steps.ByName[name] == nil && record.Absence == "" && record.InForce != "" {
-			kept.Copies = append(kept.Copies, w.Copies[name]...)
+		if c := storedCopy(w, name, records[name]); c != nil && steps.ByName[name] == nil && records[name].Absence == "" {
+			kept.Copies = append(kept.Copies, c)
 		}
 	}
 	maps.DeleteFunc(f.read, func(c *applied.Copy, _ *reading) bool { return !inUse.Has(c) })
 	return kept
 }
 
+// updated returns the copy with today's secrets, since a rotation does not wait for a change that is held. It
+// leaves out what would bring back an earlier secret, or an object that a person has had pruned.
+func (f *InForce) updated(w *model.World, a *manifest.Addon, c *applied.Copy, pruned sets.Set[object.Key]) *applied.Copy {
+	r := f.reading(w, a, c)
+	content, dropped := r.content, pruned
+	if r.rotated.NewValues {
+		content, dropped = r.rotated.Content, pruned.Clone().Insert(r.rotated.Revoked...)
+	}
+	isDropped := func(o history.Object) bool { return dropped.Has(o.Key()) }
+	if !r.rotated.NewValues && (len(dropped) == 0 || !slices.ContainsFunc(content.Objects, isDropped)) {
+		return c
+	}
+	content.Objects = slices.DeleteFunc(slices.Clone(content.Objects), isDropped)
+	header := c.Header
+	header.Digest = object.Digest(c.Digest, a.Version.Objects)
+	return applied.New(header, func() history.Content { return content })
+}
+
 // needsRepairs is true when some of the addon's objects are not kept equal to its files.
 func (s *Step) needsRepairs() bool {
 	return s.Turn != model.Frozen && s.Restored == nil &&
-		(s.Turn != model.Open || !s.complete || slices.ContainsFunc(s.Items, func(it *model.Item) bool { return it.Invalid != nil }))
+		(s.Turn != model.Open || !s.complete || slices.ContainsFunc(s.Entries, func(e *manifest.Entry) bool { return e.Invalid != nil }))
 }
 
-// copyFor returns nil for an addon that has no version in force.
+// copyFor returns nil for an addon whose version in force is not known, or not needed.
 func copyFor(w *model.World, s *Step) *applied.Copy {
 	if s.Record.InForce == "" || s.Record.Released != nil {
 		return nil
@@ -127,32 +151,42 @@ func copyFor(w *model.World, s *Step) *applied.Copy {
 	if s.Record.Chart != nil {
 		header.Release = s.Record.Chart.DefaultRelease()
 	}
-	stored := storedCopy(w, s.Name, s.Record)
-	switch inFiles := s.complete && s.Version.Objects == header.Digest; {
+	switch stored := storedCopy(w, s.Name, s.Record); {
 	case stored != nil && stored.Header == header:
 		return stored
-	case inFiles:
-		items, secrets := s.Items, s.Secrets
-		return applied.New(header, func() history.Content { return contentOf(items, secrets, w.Desired.Keyed, w.Set) })
-	case stored != nil || len(w.UnreadKinds) > 0:
-		return stored
+	case s.complete && s.Version.Objects == header.Digest:
+		return applied.New(header, func() history.Content { return contentOf(w, s.Addon) })
+	case stored != nil:
+		return applied.New(header, func() history.Content {
+			content, _ := stored.Content()
+			return content
+		})
+	case !s.needsRepairs() || w.CopiesUnread || len(w.UnreadKinds) > 0:
+		return nil
 	}
 	running, _ := s.runningVersion(w)
-	header.FromCluster = true
+	var versions []string
+	for _, m := range running {
+		versions = append(versions, m.Live.UID, m.Live.ResourceVersion)
+	}
+	header.Digest = object.Digest(versions...)
 	return applied.New(header, running.Content)
 }
 
 // contentOf leaves out Jobs, which would run again. With no key, a digest does not tell whether the copy of a Secret is current.
-func contentOf(items []*model.Item, secrets map[string]string, keyed bool, set string) history.Content {
-	content := history.Content{Variables: map[string]string{}}
-	maps.Copy(content.Variables, secrets)
-	for _, it := range items {
-		switch {
-		case it.Kind == object.Job || it.IsSecret() && !keyed:
-		case it.Usable():
-			content.Objects = append(content.Objects, rollback.ContentOf([]*manifest.Entry{it.Entry}).Objects...)
-		case it.Invalid != nil && it.Live != nil && it.Live.Set() == set:
-			content.Objects = append(content.Objects, rollback.Running{{Live: it.Live}}.Content().Objects...)
+func contentOf(w *model.World, a *manifest.Addon) history.Content {
+	content := history.Content{Variables: a.Secrets}
+	// The variables of a restored version may not be known.
+	if a.Secrets == nil && a.Restored == nil {
+		content.Variables = map[string]string{}
+	}
+	for _, e := range a.Entries {
+		switch live := w.Live[e.Key]; {
+		case e.Kind == object.Job || e.IsSecret() && !w.Desired.Keyed:
+		case e.Usable():
+			content.Objects = append(content.Objects, rollback.ContentOf([]*manifest.Entry{e}).Objects...)
+		case e.Invalid != nil && live != nil && live.Set() == w.Set:
+			content.Objects = append(content.Objects, rollback.Running{{Live: live}}.Content().Objects...)
 		}
 	}
 	return content

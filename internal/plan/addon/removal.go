@@ -102,7 +102,7 @@ func newRetirer(w *model.World, verdicts []prune.Verdict) *retirer {
 	r.Retirement = Retirement{Records: make(map[string]ledger.Record, len(w.Ledger.Addons)), Memories: map[string]string{}, Histories: map[string]string{}}
 	r.mayDelete = r.certain && w.Prune && w.Ledger.Fault() == nil
 	for _, v := range verdicts {
-		name := w.Ledger.NameOf(v.Addon)
+		name := v.Addon
 		left := r.remains[name]
 		left.runs = left.runs || v.Candidate || object.IsWorkload(v.Kind) && !v.Health.Finished
 		left.prunable = left.prunable || w.Whitelists(v.Object.Addon(), v.Kind)
@@ -128,7 +128,11 @@ func newRetirer(w *model.World, verdicts []prune.Verdict) *retirer {
 
 // withChart adds what must be known of an addon's chart and Addon document once they are gone.
 func (r *retirer) withChart(a *manifest.Addon, record ledger.Record) ledger.Record {
-	record.Removal = RemovalOf(r.w.Desired, a, record.Removal)
+	last := record.Removal
+	if record.Removal = RemovalOf(r.w.Desired, a, last); !record.Chart.Is(a.Release) {
+		// Nothing of that release has been applied yet.
+		record.Removal.Release = last.Release
+	}
 	if chart := r.w.Desired.Directory.Charts[a.Name]; chart != nil && chart.Remembers {
 		record.Memories = sets.List(sets.New(record.Memories...).Insert(memory.ID(a.Release.Namespace, a.Release.Name)))
 	}

@@ -73,7 +73,7 @@ func (s holdReasons) waysOut(w *model.World, verdicts []prune.Verdict) map[strin
 		onlyObject := v.Addon == "" || slices.ContainsFunc(kinds, func(kind report.HoldKind) bool {
 			return len(s[holdInAddon{v.Addon, kind}]) > 1 || hold.MustBeNamed(kind, v.Kind)
 		})
-		commands[v.UID] = hold.Hold{Kind: kinds[0], Also: kinds[1:], Addon: w.Ledger.NameOf(v.Addon), Object: v.Key}.Command(w.CommandFlags, onlyObject)
+		commands[v.UID] = hold.Hold{Kind: kinds[0], Also: kinds[1:], Addon: v.Addon, Object: v.Key}.Command(w.CommandFlags, onlyObject)
 	}
 	for _, v := range verdicts {
 		if root := v.HeldFor(); root != nil && commands[v.UID] == "" {

@@ -43,13 +43,14 @@ func Ledger(l ledger.Ledger, files *manifest.Desired) ledger.Ledger {
 	return l
 }
 
-// withChart finds the release and whether it is installed, which the second release did not record.
+// withChart finds the release and whether it is installed, which the second release does not record.
 func withChart(r ledger.Record) ledger.Record {
+	hooksDone := r.Hooks.Phase == ledger.HooksDone
 	if namespace, release, found := strings.Cut(r.Removal.Release, "/"); found && r.Chart == nil && !r.Target.IsZero() {
-		replaced := r.Hooks.Upgrade || r.Hooks.Phase == ledger.HooksDone || r.Hooks.Phase == "" && r.History != nil
-		r.Chart = &ledger.Chart{Release: release, Namespace: namespace, Installed: replaced}
+		replaced := r.Hooks.Upgrade || r.Hooks.Phase == "" && r.History != nil
+		r.Chart = &ledger.Chart{Release: release, Namespace: namespace, Installed: replaced || !r.Partial}
 	}
-	if r.Chart != nil && !r.Chart.Installed && !r.Target.IsZero() && !r.Partial && r.Absence == "" && r.Removal.Release != "" && r.Rollback == nil {
+	if r.Chart != nil && !r.Chart.Installed && hooksDone && r.Absence == "" {
 		r.Chart = new(*r.Chart)
 		r.Chart.Installed = true
 	}

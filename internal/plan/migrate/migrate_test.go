@@ -2,6 +2,7 @@ package migrate_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
@@ -48,5 +49,14 @@ func TestWhatTheLastReleaseHasOutdatedIsNotBelieved(t *testing.T) {
 	record := migrated(t, `"addons":{"a":{"digest":"v3","versions":{"v2":{"sealed":"k.s"}},"inForce":{"v2":"v1"}}}`).Addons["a"]
 	if want := (manifest.Version{Objects: "v3"}); record.Files != want || record.Target != want || record.InForce != "v3" {
 		t.Errorf("got %+v", record)
+	}
+
+	inHook := ledger.Record{Target: manifest.Version{Objects: "v2"}, InForce: "v1", Hooks: ledger.HookRun{Phase: ledger.PreHooks}}
+	stored := (&ledger.Ledger{Addons: map[string]ledger.Record{"a": inHook}}).Encode()
+	for phase, want := range map[string]string{"pre": "v1", "done": "v2"} {
+		l, _ := ledger.Decode(strings.Replace(stored, `"phase":"pre"`, `"phase":"`+phase+`"`, 1))
+		if got := l.Addons["a"].InForce; got != want {
+			t.Errorf("with the hooks %s, %s is in force", phase, got)
+		}
 	}
 }

@@ -57,6 +57,8 @@ type World struct {
 	Facts Facts
 	// Copies holds by addon what is stored of the version in force.
 	Copies map[string][]*applied.Copy
+	// CopiesUnread is true while those could not be read, but may yet be.
+	CopiesUnread bool
 	// Outage is the last time for which the server did not answer.
 	Outage Outage
 	// Hide masks the secrets in a text that is to be stored. It may be nil.

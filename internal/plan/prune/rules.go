@@ -25,7 +25,7 @@ type input struct {
 	*model.World
 	items    model.Items
 	statuses model.Statuses
-	// unfinished says for each addon whose hooks are not over, why.
+	// unfinished says for each addon whose change is held or whose hooks are not over, why.
 	unfinished map[string]string
 	reader     *model.Reader
 	workloads  workloadIndex
@@ -124,7 +124,7 @@ func Actions(w *model.World, verdicts []Verdict) []*model.Action {
 			continue
 		}
 		reason := "no manifest names it"
-		if w.Desired.Directory.Disabled[w.Ledger.NameOf(v.Addon)] {
+		if w.Desired.Directory.Disabled[v.Addon] {
 			reason = "its addon has enabled: false"
 		}
 		switch {

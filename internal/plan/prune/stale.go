@@ -15,7 +15,7 @@ import (
 // Stale is a live object that the set owns and no manifest names.
 type Stale struct {
 	*object.Object
-	// Addon is the object's own or, if it is inherited, its first successor's.
+	// Addon is today's name of the object's own or, if it is inherited, its first successor's.
 	Addon string
 	// Successors are all that it waits for: its heirs, and its neighbours.
 	Successors Successors
@@ -64,7 +64,7 @@ func unnamed(w *model.World, items model.Items) []*Stale {
 	var stale []*Stale
 	for key, o := range w.Live {
 		if !w.Desired.Names(key) && owns(o) {
-			stale = append(stale, &Stale{Object: o, Addon: o.Addon(), last: w.Ledger.Stale[o.UID]})
+			stale = append(stale, &Stale{Object: o, Addon: w.Ledger.NameOf(o.Addon()), last: w.Ledger.Stale[o.UID]})
 		}
 	}
 	slices.SortFunc(stale, func(a, b *Stale) int { return a.Compare(b.Key) })

@@ -80,7 +80,7 @@ func sharePort(a, b *object.Object) bool {
 // tiedTo returns the manifests that an object must wait for, whenever they came.
 func (x index) tiedTo(s *Stale) Successors {
 	o := s.Object
-	lists := [][]*model.Item{x.byAddon[o.Addon()]}
+	lists := [][]*model.Item{x.byAddon[s.Addon]}
 	// The next version may come in the file of a replacement that was never created.
 	if !slices.ContainsFunc(s.last.ReplacedBy, x.names) {
 		lists = append(lists, x.byAddon[s.last.ReplacedIn])

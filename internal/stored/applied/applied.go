@@ -35,8 +35,6 @@ type Header struct {
 	Addon string `json:"addon"`
 	// Digest is the record's InForce. A copy with another one is out of date, and is not used.
 	Digest string `json:"digest"`
-	// FromCluster is true for a copy that was made of the live objects, since the files were not at hand.
-	FromCluster bool `json:"fromCluster,omitempty"`
 	// Release is its chart's name for it, which must outlast a lost ledger.
 	Release string `json:"release,omitempty"`
 }

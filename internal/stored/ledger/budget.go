@@ -74,8 +74,8 @@ func cut(list []string, room int) ([]string, int) {
 // shortenAddons keeps only the digests of too many addons. The whole record stays, as far as there
 // is room, for those that a rollout has stopped at, that are approved, or that wait.
 func (l *Ledger) shortenAddons(room int) {
-	all, kept, whole := l.Addons, map[string]Record{}, 0
-	sizes := map[string]int{}
+	all, kept := l.Addons, map[string]Record{}
+	sizes, whole := map[string]int{}, 0
 	for name, record := range all {
 		if record.mayBeShortened() {
 			sizes[name] = EntrySize(name, entryOf(record))

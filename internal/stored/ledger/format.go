@@ -50,7 +50,7 @@ type addonEntry struct {
 	Former  []string `json:"former,omitempty"`
 	Chart   *Chart   `json:"chart,omitempty"`
 	Absence Absence  `json:"absence,omitempty"`
-	// Versions and InForce are keyed by a digest of objects, so that neither outlives a change by an earlier release.
+	// Versions is keyed by a digest of objects, and InForce by inForceKey, so that neither outlives a change by an earlier release.
 	Versions map[string]versionEntry `json:"versions,omitempty"`
 	InForce  map[string]string       `json:"inForce,omitempty"`
 	// Memories holds those of a renamed release. An earlier release would name it after the file, and delete them.
@@ -68,7 +68,7 @@ type hookEntry struct {
 }
 
 type historyEntry struct {
-	History
+	Past
 	Digest   string         `json:"digest,omitempty"`
 	Trial    *Trial         `json:"trial,omitempty"`
 	Rollback *rollbackEntry `json:"rollback,omitempty"`
@@ -124,7 +124,7 @@ func (d *document) add(name string, r Record) {
 		d.Removals = with(d.Removals, name, r.Removal)
 	}
 	if r.History != nil {
-		past := historyEntry{History: *r.History, Digest: r.Target.Objects, Trial: r.Trial}
+		past := historyEntry{Past: *r.History, Digest: r.Target.Objects, Trial: r.Trial}
 		if r.Rollback != nil {
 			past.Rollback = &rollbackEntry{*r.Rollback, r.Files.Objects}
 		}
@@ -150,7 +150,7 @@ func entryOf(r Record) addonEntry {
 		entry.Approved = r.Files.Objects
 	}
 	if r.InForce != entry.Digest {
-		entry.InForce = map[string]string{entry.Digest: r.InForce}
+		entry.InForce = map[string]string{inForceKey(r): r.InForce}
 	}
 	for _, v := range []manifest.Version{r.Hooks.Version, r.Target, r.Files} {
 		if v.Sealed != "" || v.Open != "" {
@@ -158,6 +158,14 @@ func entryOf(r Record) addonEntry {
 		}
 	}
 	return entry
+}
+
+// inForceKey changes when an earlier release lets another version through, or ends the pre-hooks.
+func inForceKey(r Record) string {
+	if r.Hooks.Phase == PreHooks {
+		return r.Target.Objects + "/" + string(PreHooks)
+	}
+	return r.Target.Objects
 }
 
 // Decode returns what it could read even with an error, so that pauses still hold.
@@ -223,12 +231,12 @@ func (d *document) record(name string) Record {
 		Files: version(cmp.Or(entry.Pending, entry.Digest)), Target: version(entry.Digest), InForce: entry.Digest,
 		Waiting: entry.Held, Partial: entry.Partial, StopsRollout: entry.Unproven, FirstRevision: entry.Installed,
 	}
-	if inForce, found := entry.InForce[entry.Digest]; found {
-		r.InForce = inForce
-	}
 	if run, found := d.Hooks[name]; found {
 		r.Hooks = run.HookRun
 		r.Hooks.Version = version(run.Digest)
+	}
+	if inForce, found := entry.InForce[inForceKey(r)]; found {
+		r.InForce = inForce
 	}
 	if pause, found := d.Pauses[name]; found {
 		r.Pause = &pause
@@ -237,7 +245,7 @@ func (d *document) record(name string) Record {
 		r.Released, r.Files = &release.Release, version(release.Digest)
 	}
 	if hasHistory {
-		r.History, r.Trial = &past.History, past.Trial
+		r.History, r.Trial = &past.Past, past.Trial
 	}
 	if past.Rollback != nil {
 		r.Rollback, r.Files = &past.Rollback.Rollback, version(past.Rollback.From)

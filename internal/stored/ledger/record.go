@@ -24,7 +24,7 @@ type Record struct {
 	Files manifest.Version
 	// Target is the last version whose change was let through.
 	Target manifest.Version
-	// InForce is the digest of the objects to which drift is repaired. It is Target's once the pre-hooks are over.
+	// InForce names the copy of the manifests to which drift is repaired. It is Target's digest while the files are being applied.
 	InForce string
 
 	// Waiting is true while Files waits for another addon, and Approved once a person has let it through.
@@ -38,7 +38,7 @@ type Record struct {
 	Trial *Trial
 
 	// History is nil until a version has been replaced.
-	History *History
+	History *Past
 	// FirstRevision is the directory's revision at the first install, until the addon changes.
 	FirstRevision manifest.Revision
 	// Memories holds the IDs of its chart's memories, in order.
@@ -80,8 +80,8 @@ func (c *Chart) Is(release *manifest.Release) bool {
 	return c != nil && release != nil && *release == manifest.Release{Name: c.Release, Namespace: c.Namespace}
 }
 
-// History is about an addon whose earlier versions are stored in Secrets.
-type History struct {
+// Past is about an addon whose earlier versions are stored in Secrets.
+type Past struct {
 	// ID names those Secrets. It stays when the addon is renamed.
 	ID string `json:"id"`
 	// Since and Revision tell when the present version was let through.
@@ -95,8 +95,13 @@ type History struct {
 	Error string `json:"error,omitempty"`
 }
 
+// Unapplied is true while a change has touched none of the addon's objects: it waits for its turn, or for its pre-hooks.
+func (r Record) Unapplied() bool {
+	return r.Past().Restored == 0 && (!r.Files.Same(r.Target) || r.Hooks.Phase == PreHooks && r.Hooks.Version.Same(r.Target))
+}
+
 // Past returns a copy of the History, which is zero if there is none.
-func (r Record) Past() History { return ptr.Deref(r.History, History{}) }
+func (r Record) Past() Past { return ptr.Deref(r.History, Past{}) }
 
 // ForgetHistory drops the history, and what rests on it.
 func (r *Record) ForgetHistory() {

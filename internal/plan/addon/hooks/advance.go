@@ -43,7 +43,7 @@ func (r *runner) advance() {
 			next = ledger.Applying
 		case record.Phase == ledger.Applying && Accepted(r.addon):
 			next = ledger.PostHooks
-		case record.Phase == ledger.PostHooks && r.runPhase():
+		case record.Phase == ledger.PostHooks && !r.rolledBack() && r.runPhase():
 			next = ledger.HooksDone
 		default:
 			r.listLater()
@@ -51,6 +51,11 @@ func (r *runner) advance() {
 		}
 		record.Phase, record.Done = next, 0
 	}
+}
+
+// rolledBack is true while the chart's objects are at another version than this run's, as they are when a rollback ends.
+func (r *runner) rolledBack() bool {
+	return slices.ContainsFunc(r.addon.Items, func(it *model.Item) bool { return it.Part != manifest.Plain && it.NewVersion && it.Live != nil })
 }
 
 // runs is true for a hook that is waited for, and false for one that only has to exist.

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
@@ -86,22 +87,26 @@ func (t Timeline) Choose(number int) (int, history.Content, error) {
 
 // Cancel is for an addon whose change has touched nothing yet, and whose running version is healthy. It returns that
 // version, since going further back would undo what works. The entry is not nil if it must first be added to the history.
-func (t Timeline) Cancel(record ledger.Record) (number int, add *history.Entry, cancels bool) {
+func (t Timeline) Cancel(record ledger.Record, inForce []*applied.Copy) (number int, add *history.Entry, cancels bool) {
 	newest := t.Stored.Newest()
 	before, _ := newest.Content()
 	// A chart's crds/ are applied before its pre-hooks, and a hook may have scaled a workload down.
 	recorded := newest.Outcome == history.Healthy && restorable(before).SameObjects(restorable(t.live))
 	switch {
-	case record.Rollback != nil || t.Current.Number == 0:
+	case record.Rollback != nil || t.Current.Number == 0 || record.Pause != nil && !record.Partial:
 		return 0, nil, false
-	case recorded && (record.Waiting || record.Partial && record.Hooks.Phase != ledger.PostHooks):
+	case recorded && (record.Unapplied() || record.Partial && record.Hooks.Phase != ledger.PostHooks):
 		return newest.Number, nil, true
-	case t.Current.Outcome != history.Healthy || !record.Waiting && record.InForce == record.Target.Objects:
+	case t.Current.Outcome != history.Healthy || !record.Unapplied():
 		return 0, nil, false
 	}
 	header := t.Current
 	header.Number = newest.Number + 1
-	entry, err := history.New(header, t.live)
+	content := t.live
+	if i := slices.IndexFunc(inForce, func(c *applied.Copy) bool { return c.Digest == record.InForce }); i >= 0 {
+		content = withVariables(content, inForce[i])
+	}
+	entry, err := history.New(header, content)
 	return header.Number, &entry, err == nil
 }
 

@@ -44,8 +44,7 @@ type Recording struct {
 func (r *Recording) Content(mask *secret.Mask) history.Content {
 	content, manifests := r.Present.Content(), map[string][]byte{}
 	if r.InForce != nil {
-		inForce, _ := r.InForce.Content()
-		content.Variables, content.Secrets = inForce.Variables, slices.Collect(maps.Values(inForce.Variables))
+		content = withVariables(content, r.InForce)
 	}
 	for _, o := range content.Objects {
 		manifests[o.ID] = o.Manifest
@@ -58,6 +57,13 @@ func (r *Recording) Content(mask *secret.Mask) history.Content {
 		}
 	}
 	content.Secrets = slices.Compact(slices.Sorted(slices.Values(content.Secrets)))
+	return content
+}
+
+// withVariables adds the secret variables that the running version was made with.
+func withVariables(content history.Content, inForce *applied.Copy) history.Content {
+	known, _ := inForce.Content()
+	content.Variables, content.Secrets = known.Variables, slices.Sorted(maps.Values(known.Variables))
 	return content
 }
 

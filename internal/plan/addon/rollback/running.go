@@ -31,7 +31,7 @@ type Member struct {
 type Running []Member
 
 // Present picks the running version out of the objects that bear an addon's mark.
-func Present(objects []*object.Object, h ledger.History) (v Running) {
+func Present(objects []*object.Object, h ledger.Past) (v Running) {
 	leftovers := sets.New(h.Leftovers...)
 	for _, o := range objects {
 		if MayBelong(o) && !leftovers.Has(ledger.ShortUID(o)) {

@@ -21,7 +21,8 @@ import (
 // Rotated is a version with today's values of its secret variables.
 type Rotated struct {
 	Content history.Content
-	Changed bool
+	// Changed is true when a manifest has, and NewValues when a variable has.
+	Changed, NewValues bool
 	// Revoked lists the objects that may still hold an earlier value, in a form that cannot be replaced.
 	Revoked []object.Key
 }
@@ -52,7 +53,9 @@ func Rotate(content history.Content, files *manifest.Desired, addon *manifest.Ad
 	}
 	result.Content.Objects, result.Content.Variables = slices.Clone(content.Objects), maps.Clone(content.Variables)
 	for name, value := range content.Variables {
-		result.Content.Variables[name] = cmp.Or(r.values[value], value)
+		if now := r.values[value]; now != "" && files.Directory.Secrets[name] == now {
+			result.Content.Variables[name], result.NewValues = now, true
+		}
 	}
 	for i, o := range content.Objects {
 		document, err := tree.Decode(o.Manifest)
@@ -68,6 +71,14 @@ func Rotate(content history.Content, files *manifest.Desired, addon *manifest.Ad
 			result.Content.Objects[i].Manifest, result.Content.Objects[i].Digest = tree.Encode(document), ""
 		}
 	}
+	if len(result.Revoked) > 0 {
+		// Those objects may still have the earlier values. No variable can have such a name, so they stay revoked.
+		for name, value := range content.Variables {
+			if result.Content.Variables[name] != value {
+				result.Content.Variables[name+" "+object.Digest(value)] = value
+			}
+		}
+	}
 	return result
 }
 
@@ -75,7 +86,7 @@ func rotatedValues(content history.Content, files *manifest.Desired, addon *mani
 	values, today := map[string]string{}, files.Directory.Secrets
 	for name, value := range content.Variables {
 		if today[name] != value {
-			values[value] = today[name]
+			values[value] = cmp.Or(today[name], values[value])
 		}
 	}
 	if content.Variables != nil {
