@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
+	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
@@ -35,12 +36,17 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 		return result, err
 	}
 	record := s.ledger.Record(addon)
-	secrets, err := s.home.LoadApplied(ctx, s.client)
+	inForce, err := s.inForce(ctx, addon)
 	if err != nil {
 		return result, fmt.Errorf("cannot read the version of %s that is in force: %w", addon, err)
 	}
-	_, inForce := applied.From(secrets)
-	if running, entry, cancels := timeline.Cancel(record, inForce[addon]); cancels && (to == 0 || to == running) {
+	if inForce != nil {
+		content, _ := inForce.Content()
+		for _, value := range content.Variables {
+			mask.Add(value)
+		}
+	}
+	if running, entry, cancels := timeline.Cancel(record, inForce); cancels && (to == 0 || to == running) {
 		return s.cancel(ctx, addon, timeline.Stored, running, entry)
 	}
 	standing := record.Rollback
@@ -55,7 +61,7 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 		result.Summary = fmt.Sprintf("%s is rolled back to version %d already; --to names another version", addon, to)
 		return result, nil
 	}
-	steps, err := s.effects(ctx, rollback.Target{Addon: addon, Number: to}, content, objects, mask)
+	steps, err := s.effects(ctx, addon, restoration(addon, record, to, content, inForce), objects, mask)
 	if err != nil {
 		return result, fmt.Errorf("cannot roll %s back to version %d: %s", addon, to, mask.Text(err.Error()))
 	}
@@ -111,9 +117,27 @@ func (s *Set) mayRollBack(ctx context.Context, addon string) error {
 	return nil
 }
 
+// inForce returns the stored copy of an addon's version in force, or nil.
+func (s *Set) inForce(ctx context.Context, addon string) (*applied.Copy, error) {
+	secrets, err := s.home.LoadApplied(ctx, s.client)
+	_, copies := applied.From(secrets)
+	if i := slices.IndexFunc(copies[addon], func(c *applied.Copy) bool { return c.Digest == s.ledger.Record(addon).InForce }); i >= 0 {
+		return copies[addon][i], nil
+	}
+	return nil, err
+}
+
+// restoration returns a version with the secrets that are in force, as the daemon would restore it.
+func restoration(addon string, record ledger.Record, number int, content history.Content, inForce *applied.Copy) *manifest.Restoration {
+	var files *manifest.Desired
+	if inForce != nil {
+		files = rollback.InPlaceOfFiles(inForce)
+	}
+	return rollback.Target{Addon: addon, Number: number, HasChart: record.Chart != nil}.Restoration(content, nil, files)
+}
+
 // effects gives a step for each object that changes, with its diff in a dry run.
-func (s *Set) effects(ctx context.Context, target rollback.Target, content history.Content, objects []*object.Object, mask *secret.Mask) (steps []Step, _ error) {
-	version := target.Restoration(content, nil, nil)
+func (s *Set) effects(ctx context.Context, addon string, version *manifest.Restoration, objects []*object.Object, mask *secret.Mask) (steps []Step, _ error) {
 	if version.Err != nil {
 		return nil, version.Err
 	}
@@ -121,7 +145,7 @@ func (s *Set) effects(ctx context.Context, target rollback.Target, content histo
 	autoscalers, _ := s.list(ctx, []object.Kind{object.Autoscaler}, "")
 	effects, err := rollback.Preview(s.home.Set, version, objects, autoscalers)
 	for _, effect := range effects {
-		step := Step{Action: string(report.Update), Addon: target.Addon, Object: effect.Ref()}
+		step := Step{Action: string(report.Update), Addon: addon, Object: effect.Ref()}
 		switch {
 		case effect.After == nil:
 			step.Action, step.Message = "stale", "it is not in that version, so the prune rules decide"
@@ -132,6 +156,9 @@ func (s *Set) effects(ctx context.Context, target rollback.Target, content histo
 			step.Diff = diff.Diff(mask, effect.Before, effect.After)
 		}
 		steps = append(steps, step)
+	}
+	for _, key := range version.Revoked {
+		steps = append(steps, Step{Action: "keep", Addon: addon, Object: key.Ref(), Message: "in that version it may hold an earlier value of a secret variable"})
 	}
 	return steps, err
 }

@@ -158,7 +158,7 @@ func (e *engine) filesFor(ctx context.Context, in *plan.Input) (_ *manifest.Desi
 		if _, err := e.readKey(ctx, summary.Sensitive); err != nil {
 			return nil, rediscoverAt, err
 		}
-		reading := masters.Reading{Files: masters.Digest(summary, e.key.value), At: e.Clock.Now(), Faulty: func() bool { return e.files.Summary().Fault != "" }}
+		reading := masters.Reading{Inputs: masters.InputsOf(summary, e.key.value), At: e.Clock.Now(), Faulty: func() bool { return e.files.Summary().Fault != "" }}
 		var outdated bool
 		if in.Ledger.Ledger, outdated = e.Candidate.Note(in.Ledger.Ledger, reading); outdated {
 			if e.standIn == nil {
@@ -167,7 +167,7 @@ func (e *engine) filesFor(ctx context.Context, in *plan.Input) (_ *manifest.Desi
 			in.Namespace = cmp.Or(in.Ledger.Namespace, in.Namespace)
 			return e.standIn, rediscoverAt, nil
 		}
-		in.Files = reading.Files
+		in.Writer = reading.Inputs
 	}
 	e.standIn = nil
 	e.files.UseInstallations(e.choice.Installations)

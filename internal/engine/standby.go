@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"maps"
+	"reflect"
 	"sync"
 	"time"
 
@@ -210,7 +210,7 @@ type noted struct {
 // noteFiles records a standby's files, so that it is known later whether the set has moved on from them. That waits
 // until a leader has recorded its own. If it fails, it is tried again at the next poll.
 func (d *Daemon) noteFiles(ctx context.Context, stored ledger.Ledger, files manifest.Summary) {
-	if len(stored.Masters) == 0 || files == d.noted.files && maps.Equal(stored.Masters, d.noted.masters) {
+	if len(stored.Masters) == 0 || reflect.DeepEqual(d.noted, noted{files, stored.Masters}) {
 		return
 	}
 	key := ""
@@ -220,8 +220,8 @@ func (d *Daemon) noteFiles(ctx context.Context, stored ledger.Ledger, files mani
 			return
 		}
 	}
-	reading := masters.Reading{Master: d.Candidate.Master, Files: masters.Digest(files, key), At: d.Clock.Now(), Faulty: func() bool { return files.Fault != "" }}
-	if next, _ := masters.Note(stored.Masters, reading); !maps.Equal(next, stored.Masters) {
+	reading := masters.Reading{Master: d.Candidate.Master, Inputs: masters.InputsOf(files, key), At: d.Clock.Now(), Faulty: func() bool { return files.Fault != "" }}
+	if next, _ := masters.Note(stored.Masters, reading); !reflect.DeepEqual(next, stored.Masters) {
 		if d.Election.UpdateLedger(ctx, func(l *ledger.Ledger) { l.Masters, _ = masters.Note(l.Masters, reading) }) != nil {
 			return
 		}

@@ -114,6 +114,10 @@ func CheckHome(stored ledger.State, set string, live map[object.Key]*object.Obje
 func (c Candidate) Note(l ledger.Ledger, files masters.Reading) (_ ledger.Ledger, outdated bool) {
 	files.Master = c.Master
 	l.Masters, outdated = masters.Note(l.Masters, files)
-	l.Masters = masters.Lead(l.Masters, c.Master)
-	return l, outdated && !c.AllowOlder
+	held := ""
+	if outdated && !c.AllowOlder {
+		held = c.Master
+	}
+	l.Masters = masters.WithHeld(l.Masters, held)
+	return l, held != ""
 }

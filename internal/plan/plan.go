@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/addon"
 	"github.com/addonmanager/addon-manager/internal/plan/addon/restart"
@@ -34,8 +33,8 @@ type Input struct {
 	Failures backoff.Failures
 	// Due holds by addon the rollbacks that an earlier plan found due, and whose grounds have been read afresh since.
 	Due map[string]ledger.Rollback
-	// Files is the digest of the files, variables and secrets, as a master records it. It is "" if that is not known, or they are outdated.
-	Files manifest.Sealed
+	// Writer has the digests of this process's files and secrets. It is nil if no master needs them, or they are outdated.
+	Writer masters.Inputs
 	// DiffCache and InForce only save work, and may be nil.
 	DiffCache *diff.Cache
 	InForce   *addon.InForce
@@ -135,7 +134,7 @@ func Make(in Input) *Plan {
 		Choice: steps.Choice(identified.Choice), Actions: actions, Later: slices.Concat(afterParking, afterHooks),
 		Stores: Stores{Ledger: next.Fit(), Copies: inForce.Copies, UnneededMemories: retired.Memories, UnneededHistories: retired.Histories},
 		Report: explain.Report(explain.Outcome{
-			World: w, Items: items, Statuses: writes.statuses, Repairs: repairs.statuses, Steps: steps, Retired: retired,
+			World: w, Items: items, Statuses: writes.statuses, Repairs: repairs.statuses, Revoked: inForce.Revoked, Steps: steps, Retired: retired,
 			Verdicts: verdicts, Holds: holds, Twins: twins, Progress: handovers.Progress, BackingOff: backingOff, Needs: needs,
 		}),
 		Verdicts: verdicts, Needs: needs, Fights: slices.Concat(writes.fights, repairs.fights), Secrets: inForce.Secrets,
@@ -148,7 +147,7 @@ func Make(in Input) *Plan {
 		Unapplied: steps.Postponed || !ledgerRetry.IsZero() || anyUnapplied(w, writes.statuses) || awaitsHooks(steps),
 	}
 	planned.addSteps(steps)
-	planned.Ledger.Masters = masters.Follow(before, planned.Ledger, in.Files)
+	planned.Ledger.Masters = masters.Follow(before, planned.Ledger, in.Writer)
 	return planned
 }
 

@@ -99,6 +99,30 @@ func TestARenamedChartKeepsItsRelease(t *testing.T) {
 	}
 }
 
+func TestANewFileUnderAFormerNameTakesNoRelease(t *testing.T) {
+	w := newWorld(t)
+	// The Job keeps the mark of the former name.
+	w.writeChart("db", configMap("db", "{{ .Values.owner }}", named), job("setup", hook("pre-install", 0)))
+	w.useChart("db", "values: {owner: shop}")
+	w.sync()
+	w.rename("db.yaml", "shop.yaml")
+	w.sync()
+	w.useChart("db", "values: {owner: wiki}")
+	w.shows(w.syncFails(), failure(inFile("db.yaml"), "shop.yaml"), inState("shop", report.Healthy))
+	w.has("ConfigMap/db", "/data/key", "shop")
+}
+
+func TestAMendedInstallThatOnlyDropsAnObject(t *testing.T) {
+	w := newWorld(t)
+	w.writeChart("app", configMap("app", "r{{ .Release.Revision }}"))
+	w.write(".charts/app/templates/extra.yaml", "{{ if .Values.extra }}"+configMap("Not_A_Name", "one")+"{{ end }}")
+	w.useChart("app", "values: {extra: true}")
+	w.syncFails()
+	w.useChart("app")
+	w.shows(w.sync(), inPhase("app", report.PhaseSteady))
+	w.has("ConfigMap/app", "/data/key", "r1")
+}
+
 func TestSeveralReleasesOfOneChartAreNotGuessedAt(t *testing.T) {
 	w := newWorld(t)
 	w.writeChart("db", manifest("v1", "Secret", "db", named, `stringData: {password: '{{ randAlphaNum 20 }}', size: 's{{ .Values.size }}'}`))

@@ -88,6 +88,42 @@ func TestARotationDoesNotWaitForAHeldChange(t *testing.T) {
 		w.shows(w.pass(vars), inState("app", report.Waiting))
 		equal(w, "the Secret", w.appSecret("config"), "one "+token)
 	}
+	w.write("app.yaml", "broken: [")
+	w.useToken("fourth-token")
+	w.delete("Secret/app")
+	w.pass(vars)
+	equal(w, "the Secret of a broken file", w.appSecret("config"), "one fourth-token")
+}
+
+func TestAHeldChangeKeepsWhatItDrops(t *testing.T) {
+	w := newWorld(t)
+	w.write("app.yaml", configMap("stays", "one"), configMap("dropped", "one"))
+	w.sync()
+	w.write("other.yaml", deployment("other", image(cluster.Unpullable)))
+	w.write("app.yaml", configMap("stays", "two", annotated("addon-manager/after", "other")))
+	flags := []string{"--prune-whitelist=all", "--prune-grace=0"}
+	w.shows(w.pass(flags...), held("ConfigMap/dropped", report.RuleSuccessors))
+	w.operate("approve", "app", "--hold=successor")
+	for range 2 {
+		w.pass(flags...)
+		w.absent("ConfigMap/dropped")
+	}
+}
+
+func TestAHookMayDeleteWhatCannotChangeInPlace(t *testing.T) {
+	w := newWorld(t)
+	const label = `{of: app, version: "{{ .Values.version }}"}`
+	w.writeChart("app", edited(idle("app"), "spec: {selector: {matchLabels: "+label+"}, template: {metadata: {labels: "+label+"}}}"),
+		job("replace", hook("pre-upgrade", 0), image(cluster.Endless)))
+	w.useChart("app", "values: {version: one}")
+	w.sync()
+	w.useChart("app", "values: {version: two}")
+	w.pass()
+	w.delete("Deployment/app")
+	w.pass()
+	w.operate("approve", "app", "--hold=hook")
+	w.sync()
+	w.has("Deployment/app", "/spec/selector/matchLabels/version", "two")
 }
 
 func outdatedLeader() fact {

@@ -22,7 +22,8 @@ func TestOnlyTheFilesMakeAVersion(t *testing.T) {
 		configMap("api", `has={{ .Capabilities.APIVersions.Has "NS.example.com/v1" }}`),
 		manifest("v1", "Secret", "app", `stringData: {token: '{{ .Values.token }}', url: 'db://{{ urlquery .Values.token }}@db'}`),
 		manifest("v1", "Secret", "hashed", `stringData: {sum: '{{ sha256sum .Values.token }}'}`),
-		job("migrate", hook("pre-upgrade", 0)))
+		manifest("v1", "Secret", "early", hook("pre-install,pre-upgrade", -1), `stringData: {token: '{{ .Values.token }}'}`),
+		configMap("release", "r{{ .Release.Revision }}"), job("migrate", hook("pre-upgrade", 0)))
 	use := func(version string) { w.useChart("app", `values: {token: "${vars.token}", version: `+version+"}") }
 	vars := w.useToken("first token")
 	use("one")
@@ -32,6 +33,10 @@ func TestOnlyTheFilesMakeAVersion(t *testing.T) {
 		w.sync(vars)
 	}
 	equal(w, "the token", w.appSecret("token"), "token 5")
+	equal(w, "the token in a hook's Secret", w.field("Secret/early", "/data/token"), w.field("Secret/app", "/data/token"))
+	w.write(".charts/app/values.yaml", "# Only a comment.")
+	w.sync(vars)
+	w.has("ConfigMap/release", "/data/key", "r1")
 	w.absent("Job/migrate")
 	use("two")
 	w.useToken("token 6")

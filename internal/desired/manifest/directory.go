@@ -31,9 +31,9 @@ type Summary struct {
 	Revision Revision
 	// Digest is equal for equal files and variables.
 	Digest string
-	// WithSecrets also covers the values of the secret variables. It must be sealed if Sensitive.
-	WithSecrets string
-	// Sensitive is true when the values of a Secret may be in the digests, which must then be sealed.
+	// Secrets holds by name the secret variables that could be read.
+	Secrets map[string]string
+	// Sensitive is true when the values of a Secret may be in the Digest, which must then be sealed.
 	Sensitive bool
 	// Fault says why the files are not whole, or is "".
 	Fault string

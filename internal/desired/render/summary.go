@@ -21,21 +21,18 @@ func (r *Renderer) Digest() manifest.Summary {
 	for _, addon := range slices.Sorted(maps.Keys(r.charts)) {
 		parts = append(parts, r.charts[addon].digest())
 	}
-	var secrets []string
 	if r.variables != nil && len(r.arranged.documents) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(r.variables.ByName)) {
 			if variable := r.variables.ByName[name]; variable.File == "" {
 				parts = append(parts, name, fmt.Sprint(variable.Text, variable.Value))
-			} else {
-				secrets = append(secrets, name, variable.Text)
 			}
 		}
 	}
 	summary := manifest.Summary{Revision: r.snapshot.Revision, Digest: object.Digest(parts...)}
-	summary.WithSecrets = object.Digest(append(secrets, summary.Digest)...)
+	summary.Secrets = r.variables.Secrets()
 	// A Secret's values may be in a chart, in a values file, or in a manifest that is not in use.
 	hasOtherFiles := len(r.charts) > 0 || len(r.arranged.streams) < len(r.outputs)
-	summary.Sensitive = hasOtherFiles || len(secrets) > 0 || slices.ContainsFunc(r.arranged.streams, (*manifest.Stream).MayHoldSecret)
+	summary.Sensitive = hasOtherFiles || len(summary.Secrets) > 0 || slices.ContainsFunc(r.arranged.streams, (*manifest.Stream).MayHoldSecret)
 	return summary
 }
 

@@ -37,7 +37,7 @@ func ChoiceOf(records map[string]ledger.Record) Choice {
 			c.Installations[name] = installationOf(r.Chart)
 		}
 		if r.Rollback != nil && r.Released == nil {
-			c.Rollbacks[name] = rollback.Target{Addon: name, ID: r.History.ID, Number: r.Rollback.To}
+			c.Rollbacks[name] = rollback.Target{Addon: name, ID: r.History.ID, Number: r.Rollback.To, HasChart: r.Chart != nil}
 		}
 	}
 	return c
@@ -76,8 +76,11 @@ func WithKnownAddons(files *manifest.Desired, l ledger.Ledger, copies map[string
 	// The copies have the names of addons that the ledger knows only by a digest.
 	names := sets.List(sets.KeySet(l.Addons).Union(sets.KeySet(copies)))
 	return files.WithUnreadable(slices.DeleteFunc(names, func(name string) bool {
-		record := l.Record(name)
-		return record.Files.IsZero() || record.Absence != "" || l.NameOf(name) != name || files.AddonByName[name] != nil || files.Directory.Disabled[name]
+		record, known := l.Addons[name]
+		if !known {
+			record = l.ShortRecord(name)
+		}
+		return record.Files.IsZero() || record.Absence != "" || files.AddonByName[name] != nil || files.Directory.Disabled[name]
 	}))
 }
 
@@ -91,7 +94,7 @@ type Identified struct {
 
 // Identify moves the records of renamed addons, enters the rollbacks that are due, and ends the orders for files that have changed.
 func Identify(w *model.World, due map[string]ledger.Rollback) Identified {
-	records, refusals := identify(w)
+	records, id := identify(w)
 	for name, rollback := range due {
 		if record := records[name]; record.History != nil {
 			record.Rollback = &rollback
@@ -106,14 +109,13 @@ func Identify(w *model.World, due map[string]ledger.Rollback) Identified {
 	result := Identified{Records: records, Choice: ChoiceOf(records), Fits: true}
 	for _, a := range w.Desired.Addons {
 		known := result.Choice.Installations[a.Name]
-		if copies := w.Copies[a.Name]; a.Release != nil && known.Default == "" && len(copies) > 0 {
-			// The ledger was lost.
-			known.Default = copies[0].Release
+		if lost := id.lost[cmp.Or(id.moves[a.Name], a.Name)]; a.Release != nil && known.Default == "" && lost != nil {
+			known.Default = lost.DefaultRelease()
 		}
-		if known.Refusal = refusals[a.Name]; known != (manifest.Installation{}) {
+		if known.Refusal = id.refusals[a.Name]; known != (manifest.Installation{}) {
 			result.Choice.Installations[a.Name] = known
 		}
-		result.Fits = result.Fits && isMadeWith(a, known, result.Choice.Rollbacks[a.Name])
+		result.Fits = result.Fits && isMadeWith(a, known, result.Choice.Rollbacks[a.Name]) && (a.Unreadable || !id.lostItsRelease(a))
 	}
 	return result
 }
@@ -140,6 +142,10 @@ func withFiles(r ledger.Record, files *manifest.Addon) (ledger.Record, bool) {
 		r.Rollback, r.Released = nil, nil
 	}
 	r.Files = now
+	if r.Chart.Is(files.Release) && !isOtherChart(r.Chart, files.Chart) {
+		r.Chart = new(*r.Chart)
+		r.Chart.Name, r.Chart.Path = files.Chart.Name, files.Chart.Path
+	}
 	// The set's key may be a new one.
 	if r.Target.Same(now) {
 		r.Target.Sealed, r.Target.Open = now.Sealed, now.Open

@@ -2,10 +2,8 @@ package addon
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -38,13 +36,15 @@ type identifier struct {
 	moves map[string]string
 	// refusals says why a chart is not rendered, since it is not known whose place it takes.
 	refusals map[string]string
+	// lost holds the charts that only the copies of the versions in force still know, since the ledger was lost.
+	lost map[string]*ledger.Chart
 	// heirs gives for an addon another one whose pause covers it.
 	heirs map[string]string
 }
 
-// identify returns the records under today's names, and the refusals.
-func identify(w *model.World) (map[string]ledger.Record, map[string]string) {
-	id := &identifier{w: w, moves: map[string]string{}, refusals: map[string]string{}, heirs: map[string]string{}}
+// identify returns the records under today's names.
+func identify(w *model.World) (map[string]ledger.Record, *identifier) {
+	id := &identifier{w: w, moves: map[string]string{}, refusals: map[string]string{}, heirs: map[string]string{}, lost: map[string]*ledger.Chart{}}
 	if id.survey(); len(id.claimants) > 0 {
 		id.byRelease()
 		id.bySameObjects()
@@ -52,10 +52,15 @@ func identify(w *model.World) (map[string]ledger.Record, map[string]string) {
 		id.byChart()
 		id.bySuccessors()
 	}
-	return id.moved(), id.refusals
+	return id.moved(), id
 }
 
-func (id *identifier) record(name string) ledger.Record { return id.w.Ledger.Addons[name] }
+func (id *identifier) record(name string) ledger.Record {
+	if chart := id.lost[name]; chart != nil {
+		return ledger.Record{Chart: chart}
+	}
+	return id.w.Ledger.Addons[name]
+}
 
 func (id *identifier) hasFiles(name string) bool {
 	return id.w.Desired.AddonByName[name] != nil || id.w.Desired.Directory.Disabled[name]
@@ -85,7 +90,17 @@ func (id *identifier) survey() {
 			id.vacant = append(id.vacant, name)
 		}
 	}
+	for name, copies := range id.w.Copies {
+		if _, known := id.w.Ledger.Addons[id.w.Ledger.NameOf(name)]; !known && copies[0].Chart.Release != "" {
+			id.lost[name] = new(copies[0].Chart)
+			if !id.hasFiles(name) {
+				id.vacant = append(id.vacant, name)
+			}
+		}
+	}
+	id.vacateContested()
 	slices.Sort(id.vacant)
+	id.vacant = slices.Compact(id.vacant)
 }
 
 // isSpent is true for the record of an addon that has been removed.
@@ -196,109 +211,6 @@ func (id *identifier) inherit(c claimant, from map[string]int) {
 	}
 }
 
-// byChart is for a release that is named after its file. Where several releases of one chart leave or arrive, it goes by
-// their values, and otherwise does not guess.
-func (id *identifier) byChart() {
-	leaving := id.leavingNow()
-	candidates := func(c claimant) []string {
-		if c.chart.Path == "" || c.chart.NamedInFile || id.moves[c.name] != "" || !c.fresh && !id.hasOtherChart(c) {
-			return nil
-		}
-		return slices.DeleteFunc(slices.Clone(id.vacant), func(name string) bool {
-			chart := id.record(name).Chart
-			return name == c.name || chart == nil || !leaving.Has(name) || chart.Namespace != c.chart.Release.Namespace ||
-				!isSameChart(chart, c.chart) && (chart.Name != "" || !id.namedAfter(c, name))
-		})
-	}
-	id.match(func(c claimant) string {
-		same := slices.DeleteFunc(candidates(c), func(name string) bool {
-			return c.files == nil || !id.record(name).Files.SameButForRelease(c.files.Version)
-		})
-		return only(same)
-	})
-	wanted, choices := map[string]int{}, map[string][]string{}
-	for _, c := range id.claimants {
-		choices[c.name] = candidates(c)
-		for _, name := range choices[c.name] {
-			wanted[name]++
-		}
-	}
-	for _, c := range id.claimants {
-		if names := choices[c.name]; len(names) > 0 && wanted[only(names)] != 1 && c.files != nil {
-			id.refusals[c.name] = id.whichRelease(c, names)
-		}
-	}
-	id.match(func(c claimant) string {
-		if name := only(choices[c.name]); wanted[name] == 1 {
-			return name
-		}
-		return ""
-	})
-}
-
-func only(names []string) string {
-	if len(names) != 1 {
-		return ""
-	}
-	return names[0]
-}
-
-func (id *identifier) hasOtherChart(c claimant) bool {
-	chart := id.record(c.name).Chart
-	return chart != nil && isOtherChart(chart, c.chart)
-}
-
-func (id *identifier) whichRelease(c claimant, candidates []string) string {
-	var lines []string
-	for _, name := range candidates {
-		lines = append(lines, fmt.Sprintf("\"release: %s\" if it was %s", id.record(name).Chart.Release, name))
-	}
-	return fmt.Sprintf("it is not clear which release of this chart was renamed, so nothing is installed or pruned; add %s, or \"release: %s\" if it is new",
-		strings.Join(lines, ", "), c.name)
-}
-
-// leavingNow holds the addons whose files left in this change. A copy may remove a file before it adds the
-// other, so the change lasts as long as their objects are in their first grace.
-func (id *identifier) leavingNow() sets.Set[string] {
-	leaving := sets.New[string]()
-	for _, name := range id.vacant {
-		if id.record(name).Absence != ledger.Removed {
-			leaving.Insert(name)
-		}
-	}
-	for _, stale := range id.w.Ledger.Stale {
-		if id.w.Now.Before(stale.StaleSince.Add(id.w.Grace)) {
-			leaving.Insert(id.w.Ledger.NameOf(stale.Addon))
-		}
-	}
-	return leaving
-}
-
-// namedAfter is for a record that does not know its chart. It reports whether most of a claimant's objects
-// would be that addon's live ones, if they were named after its release.
-func (id *identifier) namedAfter(c claimant, addon string) bool {
-	if c.files == nil {
-		return false
-	}
-	balance := 0
-	for _, e := range c.files.Entries {
-		if e.Part != manifest.Template {
-			continue
-		}
-		key := e.Key
-		key.Name = strings.Replace(key.Name, c.chart.Release.Name, id.record(addon).Chart.Release, 1)
-		if live := id.w.Live[key]; live != nil && live.Addon() == addon && live.Labels[appLabel] == e.Labels[appLabel] {
-			balance++
-		} else {
-			balance--
-		}
-	}
-	return balance > 0
-}
-
-// appLabel holds the chart's name, by Helm's convention.
-const appLabel = "app.kubernetes.io/name"
-
 // bySuccessors is for a file that is renamed together with its workload.
 func (id *identifier) bySuccessors() {
 	var orphans []*object.Object
@@ -340,7 +252,7 @@ func (id *identifier) moved() map[string]ledger.Record {
 		delete(records, former)
 	}
 	for name, former := range id.moves {
-		record, displaced := id.record(former), records[name]
+		record, displaced := id.w.Ledger.Addons[former], records[name]
 		record.Former = withName(record.Former, former, name)
 		record.Pause = cmp.Or(record.Pause, displaced.Pause)
 		record.Memories = sets.List(sets.New(record.Memories...).Insert(displaced.Memories...))

@@ -17,6 +17,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/diff"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
@@ -107,6 +108,14 @@ func TestIdentify(t *testing.T) {
 			w.Ledger.Stale = map[string]ledger.Stale{"uid": {Addon: "a", StaleSince: w.Now.Add(-ago)}}
 		}
 	}
+	stillRunning := func(w *model.World) {
+		removedAgo(time.Hour)(w)
+		w.Ledger.Addons["a"].Chart.Installed = true
+	}
+	loseLedger := func(w *model.World) {
+		w.Copies = map[string][]*applied.Copy{"a": {{Header: applied.Header{Addon: "a", Chart: *w.Ledger.Addons["a"].Chart}}}}
+		w.Ledger.Addons = nil
+	}
 	unknownChart := func(w *model.World) { w.Ledger.Addons["a"].Chart.Name, w.Ledger.Addons["a"].Chart.Path = "", "" }
 	for name, c := range map[string]struct {
 		before, after directory
@@ -129,6 +138,11 @@ func TestIdentify(t *testing.T) {
 		"switched off under a new name":   {before: directory{"a": db}, after: directory{"b": chart("db", "enabled: false")}, want: "b=a"},
 		"within the grace":                {before: directory{"a": db}, after: directory{"b": db}, prepare: removedAgo(time.Second), want: "b=a/a"},
 		"after the grace":                 {before: directory{"a": db}, after: directory{"b": db}, prepare: removedAgo(time.Hour), want: "b=new/b"},
+		"still running after the grace":   {before: directory{"a": db}, after: directory{"b": one}, prepare: stillRunning, want: "b refused"},
+		"and with the same values":        {before: directory{"a": db}, after: directory{"b": db}, prepare: stillRunning, want: "b=a/a"},
+		"the ledger is lost too":          {before: directory{"a": one}, after: directory{"b": two}, prepare: loseLedger, want: "b=new/a"},
+		"a new file under the old name":   {before: directory{"a": one}, after: directory{"a": two, "b": one}, want: "a refused, b refused"},
+		"whose release has a line":        {before: directory{"a": one}, after: directory{"a": two, "b": chart("db", "release: a")}, want: "a=new/a, b=a/a"},
 		"a record of the last release":    {before: directory{"a": one}, after: directory{"b": two}, prepare: unknownChart, want: "b=a/a"},
 
 		"the same manifests":      {before: directory{"a": configMaps("v", "x")}, after: directory{"b": configMaps("v", "x")}, prepare: func(w *model.World) { clear(w.Live) }, want: "b=a"},

@@ -58,9 +58,7 @@ func (f *InForce) reading(w *model.World, a *manifest.Addon, c *applied.Copy) *r
 	r := &reading{files: w.Desired.Directory}
 	// A damaged copy repairs nothing.
 	r.content, _ = c.Content()
-	if a.Whole() {
-		r.rotated = rollback.Rotate(r.content, w.Desired, a)
-	}
+	r.rotated = rollback.Rotate(r.content, w.Desired, a, c.Chart.Release != "")
 	for _, o := range r.content.Objects {
 		if m, err := manifest.Stored(o.Manifest, manifest.Origin{Addon: a.Name, File: o.File}); err == nil {
 			r.entries = append(r.entries, w.Desired.BindStored(m))
@@ -79,7 +77,9 @@ type Kept struct {
 	Copies []*applied.Copy
 	// Entries holds the manifests in force of the addons whose files cannot be applied now.
 	Entries []*manifest.Entry
-	// Secrets are the values of the secret variables in those, which must stay hidden.
+	// Revoked lists by addon the objects that are left out of those, since they may hold an earlier value of a secret variable.
+	Revoked map[string][]object.Key
+	// Secrets are the values of the secret variables in them, which must stay hidden.
 	Secrets []string
 }
 
@@ -90,13 +90,14 @@ type Kept struct {
 // its own, which Keep enters in the next records: the ledger is stored before the writes, and disowns the old copy.
 func (f *InForce) Keep(w *model.World, steps Steps, records map[string]ledger.Record, pruned sets.Set[object.Key]) (kept Kept) {
 	inUse := sets.New[*applied.Copy]()
+	kept.Revoked = map[string][]object.Key{}
 	for _, step := range steps.All {
 		c := copyFor(w, step)
 		if c != nil && step.needsRepairs() {
 			c = f.updated(w, step.Addon, c, pruned)
 			r := f.reading(w, step.Addon, c)
 			inUse.Insert(c)
-			kept.Entries = append(kept.Entries, r.entries...)
+			kept.Entries, kept.Revoked[step.Name] = append(kept.Entries, r.entries...), rollback.Revoked(r.content)
 			kept.Secrets = slices.AppendSeq(kept.Secrets, maps.Values(r.content.Variables))
 		}
 		if c == nil {
@@ -118,21 +119,20 @@ func (f *InForce) Keep(w *model.World, steps Steps, records map[string]ledger.Re
 	return kept
 }
 
-// updated returns the copy with today's secrets, since a rotation does not wait for a change that is held. It
-// leaves out what would bring back an earlier secret, or an object that a person has had pruned.
+// updated returns the copy with today's secrets, since a rotation does not wait for files or for a change that is held.
+// It leaves out an object that a person has had pruned.
 func (f *InForce) updated(w *model.World, a *manifest.Addon, c *applied.Copy, pruned sets.Set[object.Key]) *applied.Copy {
 	r := f.reading(w, a, c)
-	content, dropped := r.content, pruned
+	isPruned := func(o history.Object) bool { return len(pruned) > 0 && pruned.Has(o.Key()) }
+	content := r.content
 	if r.rotated.NewValues {
-		content, dropped = r.rotated.Content, pruned.Clone().Insert(r.rotated.Revoked...)
-	}
-	isDropped := func(o history.Object) bool { return dropped.Has(o.Key()) }
-	if !r.rotated.NewValues && (len(dropped) == 0 || !slices.ContainsFunc(content.Objects, isDropped)) {
+		content = r.rotated.Content
+	} else if !slices.ContainsFunc(content.Objects, isPruned) {
 		return c
 	}
-	content.Objects = slices.DeleteFunc(slices.Clone(content.Objects), isDropped)
+	content.Objects = slices.DeleteFunc(slices.Clone(content.Objects), isPruned)
 	header := c.Header
-	header.Digest = object.Digest(c.Digest, a.Version.Objects)
+	header.Digest = object.Digest(c.Digest, w.Now.String())
 	return applied.New(header, func() history.Content { return content })
 }
 
@@ -149,7 +149,8 @@ func copyFor(w *model.World, s *Step) *applied.Copy {
 	}
 	header := applied.Header{Addon: s.Name, Digest: s.Record.InForce}
 	if s.Record.Chart != nil {
-		header.Release = s.Record.Chart.DefaultRelease()
+		header.Chart = *s.Record.Chart
+		header.Chart.Installed = false
 	}
 	switch stored := storedCopy(w, s.Name, s.Record); {
 	case stored != nil && stored.Header == header:

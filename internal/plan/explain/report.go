@@ -29,7 +29,9 @@ type Outcome struct {
 	Items    model.Items
 	Statuses model.Statuses
 	// Repairs are the statuses of the manifests in force, where the files cannot be applied.
-	Repairs  model.Statuses
+	Repairs model.Statuses
+	// Revoked lists by addon the objects that are not repaired, for the sake of a rotated secret.
+	Revoked  map[string][]object.Key
 	Steps    addon.Steps
 	Retired  addon.Retirement
 	Verdicts []prune.Verdict
@@ -148,8 +150,8 @@ func Report(o Outcome) report.Report {
 	return d.Report
 }
 
-const outdated = "the leader's files have not changed since the set moved on from them, so it keeps the version in force; " +
-	"copy the newer files to it, or approve to apply its older ones"
+const outdated = "the leader has files or a secret that the set has moved on from, so it keeps the version in force; " +
+	"copy the newer ones to it, or approve to apply its older ones"
 
 // addRepairs reports those that fail, and returns the statuses by addon.
 func (o Outcome) addRepairs(d *draft) map[string][]*model.Status {
@@ -159,6 +161,11 @@ func (o Outcome) addRepairs(d *draft) map[string][]*model.Status {
 		byAddon[s.From.Addon] = append(byAddon[s.From.Addon], s)
 		if s.Failure != nil {
 			d.fail(report.Problem{Addon: s.From.Addon, Object: s.Ref(), Message: "cannot be repaired to the version in force: " + s.Failure.Message}, s.Failure.Transient)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Revoked)) {
+		for _, key := range o.Revoked[name] {
+			d.warn(report.Problem{Addon: name, Object: key.Ref(), Message: "it is left as it is until its files can be applied, and may hold an earlier value of a secret variable"})
 		}
 	}
 	return byAddon

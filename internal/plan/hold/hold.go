@@ -37,7 +37,7 @@ func Routine() []report.HoldKind { return slices.Clone(routine) }
 // In lists the holds that a ledger shows. It does not know their reasons.
 func In(l *ledger.Ledger) (holds []Hold) {
 	for _, name := range slices.Sorted(maps.Keys(l.Masters)) {
-		if l.Masters[name].State == ledger.LeadsOutdated {
+		if l.Masters[name].Held {
 			holds = append(holds, Hold{Kind: report.HoldOutdated})
 		}
 	}
@@ -100,12 +100,12 @@ func (h Hold) lift(l *ledger.Ledger, kinds []report.HoldKind) string {
 		return "its rollback ends, and its files are applied again"
 	case h.Kind == report.HoldOutdated:
 		for name, master := range l.Masters {
-			if master.State == ledger.LeadsOutdated {
-				master.State = ""
-				l.Masters[name] = master
+			// It is then a master that the set does not know.
+			if master.Held {
+				delete(l.Masters, name)
 			}
 		}
-		return "the leader's older files are applied"
+		return "the leader's older files and secrets are applied"
 	}
 	change := l.Changes[h.Object.ID()]
 	change.Approved = true

@@ -8,56 +8,68 @@ import (
 	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 )
 
-// This file keeps a failover from undoing an upgrade. Each daemon records a digest of its files in the
-// ledger. When the set moves on from the files that it had, the masters that still have them are
-// outdated, until their files change or a person accepts them.
+// This file keeps a failover from undoing an upgrade or a rotation. Each daemon records in the ledger a digest
+// of its files, and one of each secret. When the set moves on from one of those inputs, the masters that still
+// have it are outdated, until it changes or a person accepts it.
 
 // maxMasters bounds the entries, since each pod of a Deployment is a new master.
 const maxMasters = 32
 
-// Reading is a master's files at one moment.
+// Inputs holds the digests of a master's inputs, as in ledger.Master. It is nil if they cannot be told, for want of the set's key.
+type Inputs map[string]manifest.Sealed
+
+// InputsOf takes the set's key, or "".
+func InputsOf(files manifest.Summary, key string) Inputs {
+	switch {
+	case !files.Sensitive:
+		return Inputs{"": manifest.Sealed(files.Digest)}
+	case key == "":
+		return nil
+	}
+	inputs := Inputs{"": manifest.SealWith(key, files.Digest)}
+	for name, value := range files.Secrets {
+		inputs[name] = manifest.SealWith(key, object.Digest(name, value))
+	}
+	return inputs
+}
+
+// Reading is a master's inputs at one moment.
 type Reading struct {
 	// Master names the daemon. It is "" for a command, which is never outdated.
 	Master string
-	// Files is "" if it cannot be told, for want of the set's key.
-	Files manifest.Sealed
-	// Faulty reports whether they are not whole, as they are in the middle of a copy.
+	Inputs Inputs
+	// Faulty reports whether the files are not whole, as they are in the middle of a copy.
 	Faulty func() bool
 	At     time.Time
 }
 
-// Digest returns the digest that a master records. key is the set's, or "".
-func Digest(files manifest.Summary, key string) manifest.Sealed {
-	switch {
-	case !files.Sensitive:
-		return manifest.Sealed(files.WithSecrets)
-	case key == "":
-		return ""
-	}
-	return manifest.SealWith(key, files.WithSecrets)
-}
-
 func isOutdated(m ledger.Master) bool {
-	return m.State == ledger.Outdated || m.State == ledger.LeadsOutdated
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.Inputs)), func(input ledger.Input) bool { return input.State == ledger.Outdated })
 }
 
-// Note returns the masters with one's files recorded, and whether those are outdated.
+// Note returns the masters with one's inputs recorded, and whether any of those is outdated.
 func Note(all map[string]ledger.Master, r Reading) (_ map[string]ledger.Master, outdated bool) {
 	last := all[r.Master]
-	if r.Master == "" || r.Files == "" || r.Files == last.Files || isOutdated(last) && r.Faulty() {
+	same := maps.EqualFunc(last.Inputs, r.Inputs, func(input ledger.Input, digest manifest.Sealed) bool { return input.Digest == digest })
+	if r.Master == "" || r.Inputs == nil || same || isOutdated(last) && r.Faulty() {
 		return all, isOutdated(last)
 	}
-	next := ledger.Master{Files: r.Files, Since: r.At.UTC().Truncate(time.Second)}
-	if last.Files.UnderAnotherKey(r.Files) {
-		next.State = last.State
-	}
-	for _, other := range all {
-		if other.State == ledger.UpToDate && other.Files == r.Files {
-			next.State = ledger.UpToDate
+	next := ledger.Master{Inputs: map[string]ledger.Input{}, Since: r.At.UTC().Truncate(time.Second)}
+	for name, digest := range r.Inputs {
+		input := ledger.Input{Digest: digest}
+		if before := last.Inputs[name]; before.Digest == digest || before.Digest.UnderAnotherKey(digest) {
+			input.State = before.State
 		}
+		for _, other := range all {
+			if other.Inputs[name] == (ledger.Input{Digest: digest, State: ledger.UpToDate}) {
+				input.State = ledger.UpToDate
+			}
+		}
+		next.Inputs[name] = input
 	}
 	noted := map[string]ledger.Master{r.Master: next}
 	newestFirst := func(a, b string) int { return cmp.Or(all[b].Since.Compare(all[a].Since), strings.Compare(a, b)) }
@@ -69,34 +81,33 @@ func Note(all map[string]ledger.Master, r Reading) (_ map[string]ledger.Master, 
 	return noted, isOutdated(next)
 }
 
-// Lead returns the masters with one as the writer.
-func Lead(all map[string]ledger.Master, writer string) map[string]ledger.Master {
+// WithHeld returns the masters with just this one held or, with "", none.
+func WithHeld(all map[string]ledger.Master, held string) map[string]ledger.Master {
 	all = maps.Clone(all)
 	for name, m := range all {
-		if isOutdated(m) {
-			m.State = ledger.Outdated
-			if name == writer {
-				m.State = ledger.LeadsOutdated
-			}
-			all[name] = m
-		}
+		m.Held = name == held
+		all[name] = m
 	}
 	return all
 }
 
-// Follow returns the next ledger's masters, for a writer with these files.
-func Follow(before, next ledger.Ledger, files manifest.Sealed) map[string]ledger.Master {
-	if files == "" || len(next.Masters) == 0 {
+// Follow returns the next ledger's masters, for a writer with these inputs.
+func Follow(before, next ledger.Ledger, writer Inputs) map[string]ledger.Master {
+	if writer == nil || len(next.Masters) == 0 {
 		return next.Masters
 	}
 	all, moved := maps.Clone(next.Masters), movedOn(before, next)
-	for name, m := range all {
-		if m.Files == files {
-			m.State = ledger.UpToDate
-		} else if m.State == ledger.UpToDate && moved {
-			m.State = ledger.Outdated
+	for master, m := range all {
+		m.Inputs = maps.Clone(m.Inputs)
+		for name, input := range m.Inputs {
+			if digest, used := writer[name]; input.Digest == digest {
+				input.State = ledger.UpToDate
+			} else if used && moved && input.State == ledger.UpToDate {
+				input.State = ledger.Outdated
+			}
+			m.Inputs[name] = input
 		}
-		all[name] = m
+		all[master] = m
 	}
 	return all
 }

@@ -10,7 +10,7 @@ import (
 
 func TestOutdated(t *testing.T) {
 	// A step is "MASTER notes FILES", or "MASTER applies FILES". Files that end in ' say the same as without, and those with ! are broken.
-	// "key" replaces the set's key. The last step's master is judged.
+	// A third word is its secret. "key" replaces the set's key. The last step's master is judged.
 	for name, c := range map[string]struct {
 		steps string
 		want  bool
@@ -27,6 +27,10 @@ func TestOutdated(t *testing.T) {
 		"only a comment":               {"a applies 1; b notes 1; a applies 1'; b notes 1", false},
 		"a comment, and then a change": {"a applies 1; b notes 1; a applies 1'; a applies 2; b notes 1", true},
 		"the same files are copied":    {"a applies 1; b notes 1; a applies 2; b notes 1!; b notes 1", true},
+		"its secret is the old one":    {"a applies 1 x; b notes 1 x; a applies 1 y; b notes 1 x", true},
+		"also once new files come":     {"a applies 1 x; b notes 1 x; a applies 1 y; a applies 2 y; b notes 2 x", true},
+		"only the secret has come":     {"a applies 1 x; b notes 1 x; a applies 2 y; b notes 1 y", true},
+		"both have come":               {"a applies 1 x; b notes 1 x; a applies 2 y; b notes 2 y", false},
 		"the key is lost":              {"a applies 1; b notes 1; a applies 2; key; a applies 2; b notes 1", true},
 		"and its files have come":      {"a applies 1; b notes 1; a applies 2; key; a applies 2; b notes 2", false},
 	} {
@@ -38,11 +42,12 @@ func TestOutdated(t *testing.T) {
 				key = "second"
 				continue
 			}
-			reading := Reading{Master: strings.Trim(words[0], "-"), Files: manifest.SealWith(key, words[2]), Faulty: func() bool { return strings.HasSuffix(step, "!") }}
+			files := manifest.Summary{Digest: words[2], Sensitive: true, Secrets: map[string]string{"token": strings.Join(words[3:], "")}}
+			reading := Reading{Master: strings.Trim(words[0], "-"), Inputs: InputsOf(files, key), Faulty: func() bool { return strings.HasSuffix(step, "!") }}
 			if l.Masters, outdated = Note(l.Masters, reading); words[1] == "applies" {
-				version := manifest.Version{Objects: strings.Trim(words[2], "'")}
+				version := manifest.Version{Objects: strings.Trim(words[2], "'") + files.Secrets["token"]}
 				next := l.WithAddons(map[string]ledger.Record{"app": {Files: version, Target: version}})
-				next.Masters = Follow(l, next, reading.Files)
+				next.Masters = Follow(l, next, reading.Inputs)
 				l = next
 			}
 		}

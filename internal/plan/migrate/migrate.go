@@ -30,7 +30,7 @@ func Ledger(l ledger.Ledger, files *manifest.Desired) ledger.Ledger {
 			record, found := records[a.Name]
 			if !found {
 				// There was room for its digest only.
-				record = l.Record(a.Name)
+				record = l.ShortRecord(a.Name)
 			}
 			if found || !record.Target.IsZero() {
 				records[a.Name] = resealed(record, a)

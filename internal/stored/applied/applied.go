@@ -13,6 +13,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
+	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/stored/packed"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
@@ -35,8 +36,8 @@ type Header struct {
 	Addon string `json:"addon"`
 	// Digest is the record's InForce. A copy with another one is out of date, and is not used.
 	Digest string `json:"digest"`
-	// Release is its chart's name for it, which must outlast a lost ledger.
-	Release string `json:"release,omitempty"`
+	// Chart lets the addon keep its release when the ledger is lost. It does not say whether that is installed.
+	Chart ledger.Chart `json:"chart,omitzero"`
 }
 
 // Copy holds the manifests of one addon.
@@ -74,7 +75,9 @@ type partID struct {
 
 func (p part) id() partID { return partID{p.Header, p.Sum, p.Number} }
 
-func (p part) size() int { return len(p.Data)*4/3 + len(p.Addon) + len(p.Release) + 150 }
+func (p part) size() int {
+	return len(p.Data)*4/3 + len(p.Addon) + len(p.Chart.Name) + len(p.Chart.Path) + 400
+}
 
 func (c *Copy) parts() (parts []part) {
 	sum := object.Digest(string(c.packed()))

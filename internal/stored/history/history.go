@@ -75,6 +75,8 @@ type Object struct {
 	Digest string `json:"digest,omitempty"`
 	// Restart is the restart mark of its pod template.
 	Restart string `json:"restart,omitempty"`
+	// Revoked is true when its Manifest was dropped, since it may have held an earlier value of a secret variable.
+	Revoked bool `json:"revoked,omitempty"`
 	// Manifest is empty for an object that a rollback leaves alone.
 	Manifest json.RawMessage `json:"manifest,omitempty"`
 }

@@ -40,8 +40,8 @@ func (r Record) mayBeShortened() bool {
 		len(r.Memories) == 0 && r.Removal.IsZero() && r.Absence == ""
 }
 
-// shortRecord is zero unless the addon is among the AddonDigests.
-func (l *Ledger) shortRecord(name string) Record {
+// ShortRecord is zero unless the addon is among the AddonDigests.
+func (l *Ledger) ShortRecord(name string) Record {
 	version := manifest.Version{Objects: l.AddonDigests[shortName(name)]}
 	return Record{Files: version, Target: version, InForce: version.Objects}
 }

@@ -218,7 +218,7 @@ func (d *document) record(name string) Record {
 	entry, listed := d.Entries[name]
 	past, hasHistory := d.Histories[name]
 	if !listed {
-		entry.Digest = d.shortRecord(name).Target.Objects
+		entry.Digest = d.ShortRecord(name).Target.Objects
 		if entry.Digest == "" {
 			entry.Digest, entry.Absence = past.Digest, Removed
 		}

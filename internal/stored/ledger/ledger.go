@@ -169,23 +169,28 @@ type Restart struct {
 	For string `json:"for"`
 }
 
-// Master is what one daemon last recorded of its files.
+// Master is what one daemon last recorded of its inputs.
 type Master struct {
-	// Files is the digest of its files, variables and secrets, which it has had since Since.
-	Files manifest.Sealed `json:"files"`
-	Since time.Time       `json:"since"`
-	State MasterState     `json:"state,omitempty"`
+	// Inputs has the key "" for its files and variables, and the name of each secret variable.
+	Inputs map[string]Input `json:"inputs"`
+	// Since is when the last of them changed.
+	Since time.Time `json:"since"`
+	// Held is true while it leads with an outdated input, and so keeps the version in force.
+	Held bool `json:"held,omitempty"`
 }
 
-// MasterState says how a master's files stand to the set. It is "" for files that the set has not had.
-type MasterState string
+// Input is the digest of a master's files, or of one of its secrets.
+type Input struct {
+	Digest manifest.Sealed `json:"digest"`
+	State  InputState      `json:"state,omitempty"`
+}
+
+// InputState says how an input stands to the set. It is "" for one that the set has not had.
+type InputState string
 
 // The states.
 const (
-	// UpToDate files are those that the set has.
-	UpToDate MasterState = "current"
-	// Outdated files are those that the set has moved on from.
-	Outdated MasterState = "outdated"
-	// LeadsOutdated is an outdated master that leads, and keeps the version in force.
-	LeadsOutdated MasterState = "leading"
+	// UpToDate is what the set has, and Outdated what it has moved on from.
+	UpToDate InputState = "current"
+	Outdated InputState = "outdated"
 )

@@ -186,7 +186,7 @@ func (l *Ledger) NameOf(addon string) string { return cmp.Or(l.renamed[addon], a
 func (l *Ledger) Record(addon string) Record {
 	record, found := l.Addons[l.NameOf(addon)]
 	if !found && len(l.AddonDigests) > 0 {
-		return l.shortRecord(addon)
+		return l.ShortRecord(addon)
 	}
 	return record
 }

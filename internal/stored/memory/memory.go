@@ -36,6 +36,8 @@ type Memory struct {
 	// Revision and Upgrade are what .Release says, until the next version.
 	Revision int  `json:"revision"`
 	Upgrade  bool `json:"upgrade,omitempty"`
+	// Objects is the digest of the last output, for a chart that asks for those two.
+	Objects string `json:"objects,omitempty"`
 	// Results are in the order of their first calls.
 	Results []Result `json:"results,omitempty"`
 	// Lookups holds by ID what lookup saw of the chart's own objects, until the next version. null is an absent one.

@@ -191,8 +191,7 @@ func (j *job) runWithMemory(ctx context.Context, m *memory.Memory) error {
 		if stored, err = memory.From(base); err != nil {
 			return fmt.Errorf("cannot use what it generated earlier, in %s: %w", read.Key, err)
 		}
-		m = j.next(stored, m)
-		e, err = j.resume(ctx, m, stored)
+		m, e, err = j.resumeOrRevise(ctx, stored, m)
 	} else {
 		if j.installed {
 			m.Revision, m.Upgrade = 2, true
@@ -235,6 +234,29 @@ func (j *job) next(stored, now *memory.Memory) *memory.Memory {
 	m.Addon, m.Chart = now.Addon, now.Chart
 	m.Values, m.ValuesWritten = now.Values, now.ValuesWritten
 	return m
+}
+
+// resumeOrRevise gives an edit of the chart no new revision if it changes no object, as a comment does not.
+func (j *job) resumeOrRevise(ctx context.Context, stored, now *memory.Memory) (m *memory.Memory, e *execution, err error) {
+	if stored.Objects != "" && stored.Chart != now.Chart && stored.Values == now.Values {
+		edited := stored.Clone()
+		edited.Chart = now.Chart
+		m = j.next(edited, now)
+		if e, err = j.resume(ctx, m, stored); err == nil && j.digestOf(e) == stored.Objects {
+			return m, e, nil
+		}
+	}
+	m = j.next(stored, now)
+	e, err = j.resume(ctx, m, stored)
+	return m, e, err
+}
+
+func (j *job) digestOf(e *execution) string {
+	var digests []string
+	for _, o := range slices.Concat(j.definitions, e.objects) {
+		digests = append(digests, o.Digest)
+	}
+	return object.Digest(digests...)
 }
 
 func (j *job) resume(ctx context.Context, m, stored *memory.Memory) (e *execution, err error) {
@@ -285,7 +307,10 @@ func (j *job) finish(m *memory.Memory, e *execution) {
 			result.Hooks = append(result.Hooks, o)
 		}
 	}
-	m.Certificates = nil
+	m.Objects, m.Certificates = "", nil
+	if j.usesRelease {
+		m.Objects = j.digestOf(e)
+	}
 	if j.generatesCertificates {
 		m.Certificates = generatedCertificates(m, e, objects, j.Values)
 	}

@@ -182,7 +182,7 @@ func (r *runner) listLater() {
 		switch {
 		case record.Phase == phase:
 			all = slices.DeleteFunc(all[slices.Index(all, r.Hook)+1:], func(h *manifest.Hook) bool {
-				return r.liveFor(h) != nil || slices.ContainsFunc(r.Actions, func(a *model.Action) bool { return a.Key == h.Key })
+				return r.liveFor(h) != nil || r.isPlanned(h)
 			})
 		case phase == ledger.PreHooks || record.Phase == ledger.HooksDone:
 			continue

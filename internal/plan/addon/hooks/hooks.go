@@ -67,6 +67,7 @@ func Continue(w *model.World, a model.AddonItems, run ledger.HookRun, failures b
 	r := &runner{w: w, addon: a, reader: reader, failures: failures, Run: &Run{Record: run}}
 	r.advance()
 	r.cleanUp()
+	r.followRotation()
 	return r.Run
 }
 

@@ -59,9 +59,7 @@ func (r *runner) creation(entry *manifest.Entry, phase ledger.HookPhase) *model.
 // make creates a hook's object, once what has its name is out of the way.
 func (r *runner) make(h *manifest.Hook) {
 	w, live := r.w, r.w.Live[h.Key]
-	action := r.creation(h.Edited(func(document tree.Map) {
-		tree.Set(document, r.markOf(h), "metadata", "annotations", object.HookRunMark)
-	}), r.Record.Phase)
+	action := r.creation(marked(h, r.markOf(h)), r.Record.Phase)
 	fault := ""
 	switch kept := r.whyKept(live); {
 	case h.Fault != nil:
@@ -122,6 +120,39 @@ func (r *runner) deletion(live *object.Object, reason string) *model.Action {
 	return model.NewAction(model.DeleteHook, report.Hook, live, r.addon.Name, reason)
 }
 
+// followRotation updates the Secrets and ConfigMaps that this run has made, since a rotation runs no hook.
+func (r *runner) followRotation() {
+	if len(r.addon.Secrets) == 0 {
+		return
+	}
+	for _, h := range r.addon.Hooks {
+		live := r.w.Live[h.Key]
+		isConfig := h.Kind == object.Secret || h.Kind == object.ConfigMap
+		if !isConfig || !h.Usable() || live == nil || live.Set() != r.w.Set || live.Deleting || live.Paused() || runNumber(live) != r.Record.Number {
+			continue
+		}
+		action := r.creation(marked(h, live.Annotations[object.HookRunMark]), r.Record.Phase)
+		action.Operation, action.Live = model.Apply, live
+		action.Verb, action.Reason = report.Update, "its secret variable changed"
+		failure := r.failures.LastFailure(action)
+		switch {
+		case action.Entry.Digest == live.AppliedDigest || r.isPlanned(h) || r.w.Desired.ByKey[h.Key] != nil:
+		case failure != nil && r.w.Now.Before(failure.RetryAt):
+			r.RequeueAt = model.Earliest(r.RequeueAt, failure.RetryAt)
+		default:
+			r.Actions = append(r.Actions, action)
+		}
+	}
+}
+
+func (r *runner) isPlanned(h *manifest.Hook) bool {
+	return slices.ContainsFunc(r.Actions, func(a *model.Action) bool { return a.Key == h.Key })
+}
+
+func marked(h *manifest.Hook, mark string) *manifest.Entry {
+	return h.Edited(func(document tree.Map) { tree.Set(document, mark, "metadata", "annotations", object.HookRunMark) })
+}
+
 // cleanUp follows the delete policies. As in Helm, what has succeeded goes only when its whole phase has.
 func (r *runner) cleanUp() {
 	if r.w.Ledger.Fault() != nil {
@@ -137,8 +168,7 @@ func (r *runner) cleanUp() {
 		if runs(h) && live.Health.Failed {
 			policy, due = "hook-failed", true
 		}
-		planned := slices.ContainsFunc(r.Actions, func(a *model.Action) bool { return a.Key == h.Key })
-		if mark != "" && due && !planned && slices.Contains(h.DeletePolicies, policy) {
+		if mark != "" && due && !r.isPlanned(h) && slices.Contains(h.DeletePolicies, policy) {
 			r.Actions = append(r.Actions, r.deletion(live, "deleted by its policy "+policy))
 		}
 	}

@@ -87,7 +87,7 @@ func (t Timeline) Choose(number int) (int, history.Content, error) {
 
 // Cancel is for an addon whose change has touched nothing yet, and whose running version is healthy. It returns that
 // version, since going further back would undo what works. The entry is not nil if it must first be added to the history.
-func (t Timeline) Cancel(record ledger.Record, inForce []*applied.Copy) (number int, add *history.Entry, cancels bool) {
+func (t Timeline) Cancel(record ledger.Record, inForce *applied.Copy) (number int, add *history.Entry, cancels bool) {
 	newest := t.Stored.Newest()
 	before, _ := newest.Content()
 	// A chart's crds/ are applied before its pre-hooks, and a hook may have scaled a workload down.
@@ -103,8 +103,8 @@ func (t Timeline) Cancel(record ledger.Record, inForce []*applied.Copy) (number 
 	header := t.Current
 	header.Number = newest.Number + 1
 	content := t.live
-	if i := slices.IndexFunc(inForce, func(c *applied.Copy) bool { return c.Digest == record.InForce }); i >= 0 {
-		content = withVariables(content, inForce[i])
+	if inForce != nil {
+		content = withVariables(content, inForce)
 	}
 	entry, err := history.New(header, content)
 	return header.Number, &entry, err == nil

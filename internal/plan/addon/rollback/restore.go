@@ -6,6 +6,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 )
 
@@ -13,24 +14,25 @@ import (
 type Target struct {
 	Addon, ID string
 	Number    int
+	HasChart  bool
 }
 
 // Restoration parses the target's content, or takes the error of reading that. Secret variables get the values
-// that they have in files. A command has no files, and gets the version as it is stored.
+// that they have in files. With no files, the version is as it is stored.
 func (t Target) Restoration(content history.Content, err error, files *manifest.Desired) *manifest.Restoration {
 	digest := object.Digest(t.ID, fmt.Sprint(t.Number))
 	r := &manifest.Restoration{Number: t.Number, Version: manifest.Version{Objects: digest}, Restarts: map[object.Key]string{}, Err: err}
 	if files != nil {
 		addon := files.AddonByName[t.Addon]
-		rotated := Rotate(content, files, addon)
-		content, r.Revoked = rotated.Content, rotated.Revoked
+		rotated := Rotate(content, files, addon, t.HasChart)
+		content, r.Revoked = rotated.Content, Revoked(rotated.Content)
 		r.Secrets = content.Variables
 		if rotated.Changed {
 			r.Version = manifest.Version{Objects: object.Digest(digest, addon.Version.Objects), Open: digest}
 		}
 	}
 	for _, o := range content.Objects {
-		if len(o.Manifest) == 0 || slices.Contains(r.Revoked, o.Key()) {
+		if len(o.Manifest) == 0 {
 			r.Untouched = append(r.Untouched, o.Key())
 			continue
 		}
@@ -67,4 +69,22 @@ func Desired(files *manifest.Desired, versions map[string]*manifest.Restoration)
 // Restorable is false for what a rollback never writes: what holds data, and what would run again.
 func Restorable(o *object.Object) bool {
 	return !object.HoldsData(o.Kind) && o.Kind != object.Job && !o.Health.Finished
+}
+
+// InPlaceOfFiles makes a copy of the version in force stand in for an addon's files, which a command does not have.
+func InPlaceOfFiles(inForce *applied.Copy) *manifest.Desired {
+	content, err := inForce.Content()
+	if err != nil || content.Variables == nil {
+		return nil
+	}
+	files := &manifest.Desired{
+		Directory: &manifest.Directory{Secrets: content.Variables}, ByKey: map[object.Key]*manifest.Entry{},
+		AddonByName: map[string]*manifest.Addon{inForce.Addon: {Secrets: content.Variables}},
+	}
+	for _, o := range content.Objects {
+		if m, err := manifest.Stored(o.Manifest, manifest.Origin{}); err == nil {
+			files.ByKey[m.Key] = &manifest.Entry{Manifest: m}
+		}
+	}
+	return files
 }

@@ -23,8 +23,16 @@ type Rotated struct {
 	Content history.Content
 	// Changed is true when a manifest has, and NewValues when a variable has.
 	Changed, NewValues bool
-	// Revoked lists the objects that may still hold an earlier value, in a form that cannot be replaced.
-	Revoked []object.Key
+}
+
+// Revoked lists the objects that may have held an earlier value, in a form that could not be replaced.
+func Revoked(content history.Content) (keys []object.Key) {
+	for _, o := range content.Objects {
+		if o.Revoked {
+			keys = append(keys, o.Key())
+		}
+	}
+	return keys
 }
 
 // rotation gives today's value for each earlier one. That is "" if the variable has none now.
@@ -42,7 +50,8 @@ var forms = []func(string) string{
 }
 
 // Rotate takes the addon as its files have it today. Those tell where a value is a secret, and where a text only happens to hold it.
-func Rotate(content history.Content, files *manifest.Desired, addon *manifest.Addon) Rotated {
+// Only a chart can derive a hash or a ciphertext from a secret.
+func Rotate(content history.Content, files *manifest.Desired, addon *manifest.Addon, hasChart bool) Rotated {
 	result := Rotated{Content: content}
 	r := &rotation{values: rotatedValues(content, files, addon)}
 	if len(r.values) == 0 {
@@ -62,16 +71,15 @@ func Rotate(content history.Content, files *manifest.Desired, addon *manifest.Ad
 		if err != nil {
 			continue
 		}
-		// Only a chart can derive a hash or a ciphertext from a secret.
-		changed, clean := r.rewrite(document, textsByField(files.ByKey[o.Key()]), addon.Release != nil)
+		changed, clean := r.rewrite(document, textsByField(files.ByKey[o.Key()]), hasChart)
 		if !clean {
-			result.Revoked = append(result.Revoked, o.Key())
+			result.Content.Objects[i] = history.Object{ID: o.ID, File: o.File, Revoked: true}
 		} else if changed {
 			result.Changed = true
 			result.Content.Objects[i].Manifest, result.Content.Objects[i].Digest = tree.Encode(document), ""
 		}
 	}
-	if len(result.Revoked) > 0 {
+	if len(Revoked(result.Content)) > 0 {
 		// Those objects may still have the earlier values. No variable can have such a name, so they stay revoked.
 		for name, value := range content.Variables {
 			if result.Content.Variables[name] != value {

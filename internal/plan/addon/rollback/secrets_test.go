@@ -44,17 +44,14 @@ func TestRotate(t *testing.T) {
 		if c.now != "" {
 			addon.Secrets["token"] = c.now
 		}
-		if c.chart {
-			addon.Release = &manifest.Release{}
-		}
 		files := &manifest.Desired{Directory: &manifest.Directory{Secrets: addon.Secrets}, ByKey: map[object.Key]*manifest.Entry{m.Key: {Manifest: m}}}
 		content := history.Content{Objects: []history.Object{{ID: m.ID(), Manifest: []byte(c.stored)}}, Secrets: []string{c.earlier}}
 		if !c.unnamed {
 			content.Variables = map[string]string{"token": c.earlier}
 		}
-		rotated := Rotate(content, files, addon)
+		rotated := Rotate(content, files, addon, c.chart)
 		got := string(rotated.Content.Objects[0].Manifest)
-		if len(rotated.Revoked) > 0 {
+		if len(Revoked(rotated.Content)) > 0 {
 			got = left
 		}
 		if got != c.want {
