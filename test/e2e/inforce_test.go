@@ -173,10 +173,11 @@ func TestAnOutdatedMasterKeepsTheVersionInForce(t *testing.T) {
 	w.awaitField("ConfigMap/app", "/data/key", "one")
 	w.awaitStatus(not(outdatedLeader()), inState("old", report.Healthy))
 
-	// Now a's files are those that the set has moved on from, until they change.
+	// Now the set has moved on from a's files and from its token, until both change.
 	second.stop()
 	start(a)
 	w.awaitStatus(publishedBy("run", "a"), outdatedLeader())
 	write(a, "three")
+	a.useToken("third")
 	w.awaitField("ConfigMap/app", "/data/key", "three")
 }

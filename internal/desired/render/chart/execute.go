@@ -177,13 +177,18 @@ func kindRank(m *manifest.Manifest) uint {
 // separator is Helm's, which unlike YAML's needs nothing after it.
 var separator = regexp.MustCompile(`(?m)^---[ \t]*`)
 
-// parse cuts a text into documents as Helm does. Up to 4.2, and so in most releases that we take over, each
-// ends with exactly one line end.
+// parse cuts a text into documents as Helm 4.2 does. It trims the end of each but the last, and then adds
+// a line end. That counts in a block scalar.
 func (j *job) parse(template, text string) (manifests []*manifest.Manifest, _ error) {
 	line := 0
-	for _, document := range separator.Split(strings.TrimLeftFunc(text, unicode.IsSpace), -1) {
+	documents := separator.Split(strings.TrimLeftFunc(text, unicode.IsSpace), -1)
+	for i, document := range documents {
 		trimmed := strings.TrimLeftFunc(document, unicode.IsSpace)
-		found, err := manifest.ParseRendered(strings.TrimSpace(trimmed)+"\n", j.From, template)
+		content := trimmed
+		if i < len(documents)-1 {
+			content = strings.TrimSpace(content)
+		}
+		found, err := manifest.ParseRendered(content+"\n", j.From, template)
 		if err != nil {
 			err.Line += line + strings.Count(document[:len(document)-len(trimmed)], "\n")
 			return nil, fmt.Errorf("%s: line %d of its output: %s", template, err.Line, err.Message)
