@@ -38,7 +38,7 @@ type Steps struct {
 
 // Decide assesses and advances every addon.
 func Decide(w *model.World, in Input) Steps {
-	s := &assessor{Input: in, w: w, reader: &model.Reader{Facts: w.Facts}, stale: indexStale(w, in.Stale), blockersOf: prune.Blockers(in.Stale)}
+	s := &assessor{Input: in, w: w, reader: &model.Reader{Facts: w.Facts}, stale: indexStale(in.Stale), blockersOf: prune.Blockers(in.Stale)}
 	observed := make([]*Observed, len(in.Items.Addons))
 	for i, a := range in.Items.Addons {
 		observed[i] = s.assess(a)

@@ -106,7 +106,7 @@ func (s *assessor) assessHooks(o *Observed, record ledger.Record) {
 // staleIndex holds the stale objects by their own addon, and by the addon that is about to create their heir.
 type staleIndex struct{ own, succeededIn map[string][]*prune.Stale }
 
-func indexStale(w *model.World, stale []*prune.Stale) staleIndex {
+func indexStale(stale []*prune.Stale) staleIndex {
 	index := staleIndex{map[string][]*prune.Stale{}, map[string][]*prune.Stale{}}
 	for _, s := range stale {
 		name := s.Addon
