@@ -3,8 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -12,11 +14,15 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/hold"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
 // Approve lifts some holds, for the very objects and manifests of this moment.
 func (s *Set) Approve(ctx context.Context, a hold.Approval) (Result, error) {
 	result := s.newResult()
+	if a.Addon != "" && slices.Contains(a.Holds, report.HoldOutdated) {
+		return result, errors.New("--hold=outdated is for the whole set, so name no addon")
+	}
 	if err := cmp.Or(s.checkAddon(ctx, a.Addon), s.checkObjects(a)); err != nil {
 		return result, err
 	}

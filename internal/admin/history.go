@@ -11,6 +11,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/plan/addon/rollback"
 	"github.com/addonmanager/addon-manager/internal/plan/explain"
 	"github.com/addonmanager/addon-manager/internal/secret"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
@@ -82,7 +83,14 @@ func (s *Set) timeline(ctx context.Context, addon string, objects []*object.Obje
 	if err != nil {
 		return t, fmt.Errorf("cannot read the history of %s: %w", addon, err)
 	}
-	t = rollback.NewTimeline(stored, rollback.Present(objects, record.Past()), record)
+	// While a change waits, a secret may have been rotated in the version that is recorded already.
+	var inForce *applied.Copy
+	if record.Unapplied() {
+		if inForce, err = s.inForce(ctx, addon); err != nil {
+			return t, err
+		}
+	}
+	t = rollback.NewTimeline(stored, rollback.Present(objects, record.Past()), record, inForce)
 	for _, value := range t.Secrets() {
 		mask.Add(value)
 	}

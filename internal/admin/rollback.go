@@ -38,7 +38,7 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 	record := s.ledger.Record(addon)
 	inForce, err := s.inForce(ctx, addon)
 	if err != nil {
-		return result, fmt.Errorf("cannot read the version of %s that is in force: %w", addon, err)
+		return result, err
 	}
 	if inForce != nil {
 		content, _ := inForce.Content()
@@ -120,20 +120,19 @@ func (s *Set) mayRollBack(ctx context.Context, addon string) error {
 // inForce returns the stored copy of an addon's version in force, or nil.
 func (s *Set) inForce(ctx context.Context, addon string) (*applied.Copy, error) {
 	secrets, err := s.home.LoadApplied(ctx, s.client)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the version of %s that is in force: %w", addon, err)
+	}
 	_, copies := applied.From(secrets)
 	if i := slices.IndexFunc(copies[addon], func(c *applied.Copy) bool { return c.Digest == s.ledger.Record(addon).InForce }); i >= 0 {
 		return copies[addon][i], nil
 	}
-	return nil, err
+	return nil, nil
 }
 
 // restoration returns a version with the secrets that are in force, as the daemon would restore it.
 func restoration(addon string, record ledger.Record, number int, content history.Content, inForce *applied.Copy) *manifest.Restoration {
-	var files *manifest.Desired
-	if inForce != nil {
-		files = rollback.InPlaceOfFiles(inForce)
-	}
-	return rollback.Target{Addon: addon, Number: number, HasChart: record.Chart != nil}.Restoration(content, nil, files)
+	return rollback.Target{Addon: addon, Number: number, HasChart: record.Chart != nil}.Restoration(content, nil, rollback.InPlaceOfFiles(inForce))
 }
 
 // effects gives a step for each object that changes, with its diff in a dry run.

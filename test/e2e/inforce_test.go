@@ -24,6 +24,10 @@ func TestDriftIsRepairedToTheVersionInForce(t *testing.T) {
 		"a broken file":    func(w *world) { w.write("app.yaml", "chart: [") },
 		"a blank file":     func(w *world) { check(w.t, os.Truncate(filepath.Join(w.dir, "app.yaml"), 0)) },
 		"a lost directory": func(w *world) { check(w.t, os.RemoveAll(w.dir)) },
+		"a file that is renamed and broken": func(w *world) {
+			w.rename("app.yaml", "store.yaml")
+			w.write("store.yaml", "chart: [")
+		},
 		"a change that waits for a hook": func(w *world) {
 			w.useChart("app", "values: {version: two, hook: "+cluster.Unpullable+"}")
 		},
@@ -169,6 +173,7 @@ func TestAnOutdatedMasterKeepsTheVersionInForce(t *testing.T) {
 	w.absent("Deployment/old")
 	w.exits(1, "status", "--check")
 
+	w.mentions(w.exits(1, "approve", "app", "--hold=outdated"), "name no addon")
 	w.operate("approve", "--hold=outdated")
 	w.awaitField("ConfigMap/app", "/data/key", "one")
 	w.awaitStatus(not(outdatedLeader()), inState("old", report.Healthy))

@@ -103,3 +103,57 @@ func TestRollbackCancelsAChangeThatWaits(t *testing.T) {
 		})
 	}
 }
+
+func TestAnInstallThatHasNotBegunIsNoVersion(t *testing.T) {
+	w := newWorld(t)
+	w.writeChart("app", configMap("app", "one"), job("prepare", hook("pre-install", 0), image(fmt.Sprintf(fromValues, "hook"))))
+	use := func(hook string) { w.useChart("app", "namespace: NS-own", "values: {hook: "+hook+"}") }
+	use(cluster.Unpullable)
+	w.pass()
+	equal(w, "the history", w.history("app").outcomes(), "")
+	w.mentions(w.exits(1, "rollback", "app"), "no earlier version")
+
+	use("hook:1")
+	w.sync()
+	w.mentions(w.exits(1, "rollback", "app"), "no earlier version")
+}
+
+func TestAHalfAppliedVersionIsNoneToStayAt(t *testing.T) {
+	w := newWorld(t)
+	w.write("app.yaml", configMap("accepted", "one"), configMap("Refused", "one"))
+	w.pass()
+	w.write("other.yaml", deployment("other", image(cluster.Unpullable)))
+	w.write("app.yaml", addonDocument("after: other"), configMap("accepted", "two"), configMap("mended", "two"))
+	w.shows(w.pass(), inState("app", report.Waiting))
+	w.mentions(w.exits(1, "rollback", "app"), "no earlier version")
+}
+
+func TestARotationInMidChangeIsNoVersion(t *testing.T) {
+	w := newWorld(t)
+	w.writeChart("app", configMap("app", "{{ .Values.version }}"), manifest("v1", "Secret", "app", `stringData: {token: '{{ .Values.token }}'}`),
+		job("migrate", hook("pre-upgrade", 0), image(cluster.Endless)))
+	use := func(version string) { w.useChart("app", `values: {token: "${vars.token}", version: `+version+"}") }
+	vars := w.useToken("first-token")
+	use("one")
+	w.sync(vars)
+	use("two")
+	w.pass(vars)
+	w.useToken("second-token")
+	w.pass(vars)
+	equal(w, "the history", w.history("app").outcomes(), "1 healthy*")
+
+	w.operate("rollback", "app")
+	w.shows(w.pass(vars), rolledBack("app", "version 1", "cancelled"))
+	equal(w, "the token", w.appSecret("token"), "second-token")
+}
+
+func TestHistoryCountsWhatARollbackLeavesAlone(t *testing.T) {
+	w := newWorld(t)
+	for _, tag := range []string{"1", "2"} {
+		w.write("app.yaml", addonDocument("namespace: NS-own"), deployment("app", image("app:"+tag)))
+		w.sync()
+	}
+	w.operate("rollback", "app")
+	w.pass()
+	w.mentions(w.exits(0, "history", "app"), "app 1 -> 2 (", "app 2 -> 1\n")
+}

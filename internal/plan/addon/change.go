@@ -199,6 +199,14 @@ func (o *Observed) runningVersion(w *model.World) (running rollback.Running, dro
 			running = append(running, rollback.Member{Live: it.Live, Next: it.Manifest, Healthy: healthy})
 		}
 	}
+	if o.Restored != nil {
+		// What holds data has no manifest in a rollback, and is still part of what runs.
+		for _, e := range o.AsWritten().Entries {
+			if live := w.Live[e.Key]; live != nil && object.HoldsData(e.Kind) && w.Desired.ByKey[e.Key] == nil && live.Set() == w.Set && belongs(live) {
+				running = append(running, rollback.Member{Live: live, Healthy: live.Health.Healthy})
+			}
+		}
+	}
 	for _, s := range o.stale {
 		if belongs(s.Object) && s.ControllerUID == "" && (o.leftovers != nil || !hasLiveReplacement(s)) {
 			running = append(running, rollback.Member{Live: s.Object, Healthy: s.Health.Healthy})

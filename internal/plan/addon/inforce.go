@@ -91,28 +91,30 @@ type Kept struct {
 func (f *InForce) Keep(w *model.World, steps Steps, records map[string]ledger.Record, pruned sets.Set[object.Key]) (kept Kept) {
 	inUse := sets.New[*applied.Copy]()
 	kept.Revoked = map[string][]object.Key{}
-	for _, step := range steps.All {
-		c := copyFor(w, step)
-		if c != nil && step.needsRepairs() {
-			c = f.updated(w, step.Addon, c, pruned)
-			r := f.reading(w, step.Addon, c)
+	keep := func(a *manifest.Addon, c *applied.Copy, repairs bool) {
+		if repairs {
+			c = f.updated(w, a, c, pruned)
+			r := f.reading(w, a, c)
 			inUse.Insert(c)
-			kept.Entries, kept.Revoked[step.Name] = append(kept.Entries, r.entries...), rollback.Revoked(r.content)
+			kept.Entries, kept.Revoked[a.Name] = append(kept.Entries, r.entries...), rollback.Revoked(r.content)
 			kept.Secrets = slices.AppendSeq(kept.Secrets, maps.Values(r.content.Variables))
 		}
-		if c == nil {
-			continue
-		}
 		kept.Copies = append(kept.Copies, c)
-		if c.Digest != step.Record.InForce {
-			record := records[step.Name]
+		if record := records[a.Name]; c.Digest != record.InForce {
 			record.InForce = c.Digest
-			records[step.Name] = record
+			records[a.Name] = record
 		}
 	}
+	for _, step := range steps.All {
+		if c := copyFor(w, step); c != nil {
+			keep(step.Addon, c, step.needsRepairs())
+		}
+	}
+	// A new file that cannot be read may be one that is missing, under another name.
+	mayBeRenamed := slices.ContainsFunc(steps.All, func(s *Step) bool { return s.Unreadable && s.Record.Files.IsZero() })
 	for _, name := range slices.Sorted(maps.Keys(w.Copies)) {
 		if c := storedCopy(w, name, records[name]); c != nil && steps.ByName[name] == nil && records[name].Absence == "" {
-			kept.Copies = append(kept.Copies, c)
+			keep(&manifest.Addon{Name: name, Unreadable: true}, c, mayBeRenamed && !w.Paused(name) && records[name].Released == nil)
 		}
 	}
 	maps.DeleteFunc(f.read, func(c *applied.Copy, _ *reading) bool { return !inUse.Has(c) })

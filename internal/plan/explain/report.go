@@ -165,7 +165,7 @@ func (o Outcome) addRepairs(d *draft) map[string][]*model.Status {
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Revoked)) {
 		for _, key := range o.Revoked[name] {
-			d.warn(report.Problem{Addon: name, Object: key.Ref(), Message: "it is left as it is until its files can be applied, and may hold an earlier value of a secret variable"})
+			d.warn(report.Problem{Addon: name, Object: key.Ref(), Message: "it is left as it is, even if deleted, until its files can be applied: the version in force may hold an earlier value of a secret variable"})
 		}
 	}
 	return byAddon

@@ -125,7 +125,7 @@ func differentFiles(all []report.Master) (warnings []string) {
 		if revision == "" {
 			under = "and no revision"
 		}
-		warnings = append(warnings, fmt.Sprintf("%s and %s have different files %s, so a failover would change the cluster", first[revision].Host, other[revision].Host, under))
+		warnings = append(warnings, fmt.Sprintf("%s and %s have different files %s, so a failover would change the cluster or hold the set", first[revision].Host, other[revision].Host, under))
 	}
 	return warnings
 }

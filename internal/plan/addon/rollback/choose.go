@@ -20,23 +20,29 @@ type Timeline struct {
 	// Current has the number that the live version has, or will get when it is replaced. That is 0 if nothing is live.
 	Current history.Header
 	live    history.Content
+	// newest is the last stored version, with the secrets that are in force.
+	newest history.Content
 }
 
-// NewTimeline takes what the ledger says of the addon.
-func NewTimeline(stored history.History, present Running, record ledger.Record) Timeline {
+// NewTimeline takes what the ledger says of the addon. inForce may be nil.
+func NewTimeline(stored history.History, present Running, record ledger.Record, inForce *applied.Copy) Timeline {
 	h := record.Past()
 	t := Timeline{Stored: stored, live: present.Content()}
-	if len(present) == 0 {
+	// The Namespace and CRDs that go ahead of an install are no version. A rollback to them would remove the addon.
+	if len(present) == 0 || record.Unapplied() && !present.Has(Restorable) {
 		return t
 	}
 	newest := stored.Newest()
-	before, _ := newest.Content()
-	t.Current = history.Header{Number: newest.Number + 1, Since: h.Since, Revision: string(h.Revision), Restored: h.Restored, Change: Describe(before, t.live)}
+	t.newest, _ = newest.Content()
+	if files := InPlaceOfFiles(inForce); files != nil {
+		t.newest = Rotate(t.newest, files, files.AddonByName[inForce.Addon], record.Chart != nil).Content
+	}
+	t.Current = history.Header{Number: newest.Number + 1, Since: h.Since, Revision: string(h.Revision), Restored: h.Restored, Change: Describe(t.newest, t.live)}
 	if h.Since.IsZero() {
 		t.Current.Since, t.Current.Revision = present.Created(), string(record.FirstRevision)
 	}
 	// It is recorded, but its successor has not been applied.
-	if before.SameObjects(t.live) && h.Restored == 0 && newest.Outcome != history.Cancelled {
+	if t.newest.SameObjects(t.live) && h.Restored == 0 && newest.Outcome != history.Cancelled {
 		t.Current = newest.Header
 	}
 	switch {
@@ -89,15 +95,14 @@ func (t Timeline) Choose(number int) (int, history.Content, error) {
 // version, since going further back would undo what works. The entry is not nil if it must first be added to the history.
 func (t Timeline) Cancel(record ledger.Record, inForce *applied.Copy) (number int, add *history.Entry, cancels bool) {
 	newest := t.Stored.Newest()
-	before, _ := newest.Content()
 	// A chart's crds/ are applied before its pre-hooks, and a hook may have scaled a workload down.
-	recorded := newest.Outcome == history.Healthy && restorable(before).SameObjects(restorable(t.live))
+	recorded := newest.Outcome == history.Healthy && restorable(t.newest).SameObjects(restorable(t.live))
 	switch {
 	case record.Rollback != nil || t.Current.Number == 0 || record.Pause != nil && !record.Partial:
 		return 0, nil, false
 	case recorded && (record.Unapplied() || record.Partial && record.Hooks.Phase != ledger.PostHooks):
 		return newest.Number, nil, true
-	case t.Current.Outcome != history.Healthy || !record.Unapplied():
+	case t.Current.Outcome != history.Healthy || !record.Unapplied() || isIncomplete(record):
 		return 0, nil, false
 	}
 	header := t.Current
@@ -108,6 +113,11 @@ func (t Timeline) Cancel(record ledger.Record, inForce *applied.Copy) (number in
 	}
 	entry, err := history.New(header, content)
 	return header.Number, &entry, err == nil
+}
+
+// isIncomplete is true when the version that runs lacks some of its objects or hooks, so that it must not be recorded as healthy.
+func isIncomplete(record ledger.Record) bool {
+	return record.Chart != nil && !record.Chart.Installed || record.Partial && record.Hooks.Phase != ledger.PreHooks
 }
 
 func restorable(c history.Content) history.Content {

@@ -72,7 +72,11 @@ func Restorable(o *object.Object) bool {
 }
 
 // InPlaceOfFiles makes a copy of the version in force stand in for an addon's files, which a command does not have.
+// It returns nil if there is no copy, or if its secret variables are not known.
 func InPlaceOfFiles(inForce *applied.Copy) *manifest.Desired {
+	if inForce == nil {
+		return nil
+	}
 	content, err := inForce.Content()
 	if err != nil || content.Variables == nil {
 		return nil
