@@ -17,6 +17,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/migrate"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
+	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
@@ -32,6 +33,8 @@ type Set struct {
 	catalog *catalog.Catalog
 	user    string
 	guard   lease.Guard
+	// copies holds the versions in force by addon. It is nil until a command needs one.
+	copies map[string][]*applied.Copy
 }
 
 // Result is what a command did, or would do.

@@ -119,13 +119,17 @@ func (s *Set) mayRollBack(ctx context.Context, addon string) error {
 
 // inForce returns the stored copy of an addon's version in force, or nil.
 func (s *Set) inForce(ctx context.Context, addon string) (*applied.Copy, error) {
-	secrets, err := s.home.LoadApplied(ctx, s.client)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the version of %s that is in force: %w", addon, err)
+	if s.copies == nil {
+		secrets, err := s.home.LoadApplied(ctx, s.client)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the version of %s that is in force: %w", addon, err)
+		}
+		_, s.copies = applied.From(secrets)
 	}
-	_, copies := applied.From(secrets)
-	if i := slices.IndexFunc(copies[addon], func(c *applied.Copy) bool { return c.Digest == s.ledger.Record(addon).InForce }); i >= 0 {
-		return copies[addon][i], nil
+	for _, c := range s.copies[addon] {
+		if c.Digest == s.ledger.Record(addon).InForce {
+			return c, nil
+		}
 	}
 	return nil, nil
 }
