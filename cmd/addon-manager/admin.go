@@ -189,8 +189,8 @@ func (a *app) deleteCommand() *cobra.Command {
 }
 
 func confirm(ctx context.Context, listing admin.Result) bool {
-	printResult(printerFor(stderr), listing)
-	_, _ = fmt.Fprint(stderr, "Go ahead? [y/N] ")
+	printResult(printerFor(os.Stderr), listing)
+	_, _ = fmt.Fprint(os.Stderr, "Go ahead? [y/N] ")
 	answered := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')

@@ -36,7 +36,6 @@ type app struct {
 	// A daemon's stdout and stderr are queues, so that no reader can stop it.
 	stdout, stderr io.Writer
 	queues         []*output.Queue
-	stopCatching   func()
 	// started is true once the command line has been understood.
 	started bool
 }
@@ -93,7 +92,7 @@ func (a *app) start(command *cobra.Command, _ []string) error {
 		a.queues = append(a.queues, queue)
 		return queue
 	}
-	a.stdout, a.stderr = stream("stdout", os.Stdout), stream("stderr", stderr)
+	a.stdout, a.stderr = stream("stdout", os.Stdout), stream("stderr", os.Stderr)
 	out := a.stderr
 	if a.logFile != "" {
 		file, err := os.OpenFile(a.logFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
@@ -103,10 +102,6 @@ func (a *app) start(command *cobra.Command, _ []string) error {
 		out = io.MultiWriter(stream(a.logFile, file), a.stderr)
 	}
 	a.log = output.NewLogger(out, level, a.logFormat == "json")
-	// Only those that read the directory, since a plugin's prompt that ends no line would be held back.
-	if command.Flags().Lookup("vars") != nil {
-		a.stopCatching = a.catchKustomize()
-	}
 	return a.takeKubectlOptions(os.Getenv("KUBECTL_OPTS"))
 }
 
@@ -120,9 +115,6 @@ func (a *app) fatal(err error) {
 
 // flush gives the last lines a moment to be read.
 func (a *app) flush() {
-	if a.stopCatching != nil {
-		a.stopCatching()
-	}
 	deadline := time.Now().Add(time.Second / 2)
 	for _, queue := range a.queues {
 		queue.Flush(deadline)

@@ -18,6 +18,7 @@ import (
 	_ "github.com/addonmanager/addon-manager/cmd/addon-manager/untranslated"
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
 	"github.com/addonmanager/addon-manager/internal/text"
+	"github.com/addonmanager/addon-manager/pkg/reconcile"
 )
 
 // The exit codes.
@@ -37,6 +38,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 var errChanges = errors.New("there are changes")
 
 func main() {
+	reconcile.IsolateRendering()
 	// What client-go logs, it also returns as errors, which we report once and without secrets.
 	klog.SetLogger(logr.Discard())
 	// Helm's notes go to the default loggers, and quote values.
@@ -49,7 +51,7 @@ func main() {
 }
 
 func execute(ctx context.Context, args []string) int {
-	app := &app{stdout: os.Stdout, stderr: stderr}
+	app := &app{stdout: os.Stdout, stderr: os.Stderr}
 	defer app.flush()
 	root := app.rootCommand()
 	root.SetArgs(args)
@@ -61,9 +63,9 @@ func execute(ctx context.Context, args []string) int {
 		return exitChanges
 	case !app.started || errors.As(err, new(usageError)):
 		for line := range strings.Lines("addon-manager: " + err.Error()) {
-			_, _ = fmt.Fprintln(stderr, text.Printable(strings.Trim(line, "\t\n")))
+			_, _ = fmt.Fprintln(os.Stderr, text.Printable(strings.Trim(line, "\t\n")))
 		}
-		_, _ = fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
+		_, _ = fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
 		return exitUsage
 	}
 	app.fatal(kube.Explain(err))

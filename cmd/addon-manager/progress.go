@@ -32,7 +32,7 @@ type progress struct {
 }
 
 func (a *app) startProgress() *progress {
-	p := &progress{log: a.log, terminal: isTerminal(stderr) && a.logFormat == "text" && os.Getenv("TERM") != "dumb"}
+	p := &progress{log: a.log, terminal: isTerminal(os.Stderr) && a.logFormat == "text" && os.Getenv("TERM") != "dumb"}
 	stopped := make(chan struct{})
 	p.stop = sync.OnceFunc(func() {
 		close(stopped)
@@ -58,7 +58,7 @@ func (p *progress) show(waiting []report.Wait, print func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.drawn {
-		_, _ = fmt.Fprint(stderr, "\r\x1b[K")
+		_, _ = fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
 	print()
 	p.waiting, p.drawn = waiting, false
@@ -82,8 +82,8 @@ func (p *progress) draw() {
 	}
 	left := output.Left(end, time.Now())
 	if p.terminal {
-		width, _, _ := term.GetSize(int(stderr.Fd()))
-		_, _ = fmt.Fprint(stderr, "\r\x1b[K"+text.Shorten(text.Printable(fmt.Sprintf("waiting, %s left: %s", left, what)), max(width, 40)-1))
+		width, _, _ := term.GetSize(int(os.Stderr.Fd()))
+		_, _ = fmt.Fprint(os.Stderr, "\r\x1b[K"+text.Shorten(text.Printable(fmt.Sprintf("waiting, %s left: %s", left, what)), max(width, 40)-1))
 		p.drawn = true
 	} else if what != p.logged || time.Since(p.logAt) > logInterval {
 		p.logged, p.logAt = what, time.Now()

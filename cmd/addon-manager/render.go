@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -20,13 +22,13 @@ func (a *app) renderCommand() *cobra.Command {
 	offline := a.offlineOptions(newFileSettings(command))
 	addon := command.Flags().String("addon", "", "Print only this addon")
 
-	command.RunE = func(_ *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) error {
 		options, err := offline(args)
 		if err != nil {
 			return err
 		}
-		rendering, err := validate.Render(options, *addon)
-		if err != nil {
+		rendering, err := validate.Render(command.Context(), options, *addon)
+		if err = cmp.Or(command.Context().Err(), err); err != nil {
 			return err
 		}
 		if a.wantsJSON() {
@@ -53,7 +55,7 @@ func printRendering(rendering validate.Rendering) error {
 			return err
 		}
 	}
-	problems := printerFor(stderr)
+	problems := printerFor(os.Stderr)
 	problems.Problems("warning", rendering.Warnings)
 	problems.Problems("error", rendering.Failures)
 	return nil

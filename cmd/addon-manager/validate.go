@@ -37,7 +37,7 @@ func (a *app) offlineOptions(s *settings) func(args []string) (validate.Options,
 		minor, _ := strconv.Atoi(parts[1])
 		return validate.Options{
 			Options:   model.Options{Whitelist: o.Prune.Whitelist, Set: o.Set, Prune: o.Prune.Enabled, AllowEmpty: o.Prune.AllowEmpty, LimitPercent: o.Prune.LimitPercent},
-			Directory: o.Directory, Namespace: o.Namespace, VariablesFiles: o.VariablesFiles,
+			Directory: o.Directory, Namespace: o.Namespace, VariablesFiles: o.VariablesFiles, Log: a.log,
 			KubeMinor: minor, KubeVersion: fmt.Sprintf("1.%d%s", minor, cmp.Or(parts[2], ".0")),
 		}, nil
 	}
@@ -57,13 +57,16 @@ func (a *app) validateCommand() *cobra.Command {
 	strict := flags.Bool("strict", false, "Fail on warnings too")
 	previous := flags.String("previous", "", "Say what changes from this older directory")
 
-	command.RunE = func(_ *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) error {
 		options, err := offline(args)
 		if err != nil {
 			return err
 		}
 		options.Previous = *previous
-		result := validate.Check(options)
+		result := validate.Check(command.Context(), options)
+		if err := command.Context().Err(); err != nil {
+			return err
+		}
 		if !a.wantsJSON() {
 			printValidation(printerFor(os.Stdout), result)
 		} else if err := printJSON(result); err != nil {

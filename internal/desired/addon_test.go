@@ -20,6 +20,7 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired"
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/render/worker"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/secret"
@@ -272,13 +273,14 @@ func TestBadCharts(t *testing.T) {
 		"a remote $ref": {
 			withChart(good, directory{".c/values.yaml": "a: 1", ".c/values.schema.json": `{"properties": {"a": {"$ref": "` + server.URL + `/s.json#/a"}}}`}), []string{"ConfigMap/default/t"},
 		},
-		"a remote $schema":  fails(good, directory{".c/values.schema.json": `{"$schema": "` + server.URL + `"}`}, "values.schema.json"),
-		"endless loop":      fails("{{ range 1000000000000 }}{{ end }}", nil, "t.yaml:1…loops without end"),
-		"endless in tpl":    fails(`{{ tpl "{{ range 1000000000000 }}{{ end }}" . }}`, nil, "loops without end"),
-		"endless recursion": fails(`{{ define "r" }}{{ if . }}{{ template "r" (sub . 1) }}{{ template "r" (sub . 1) }}{{ end }}{{ end }}{{ template "r" 60 }}`, nil, "loops without end"),
-		"doubling":          fails(`{{ $s := "x" }}{{ range 60 }}{{ $s = print $s $s }}{{ end }}`, nil, "256 MiB"),
-		"huge list":         fails("{{ until 100000000000 }}", nil, "256 MiB"),
-		"huge text":         fails("{{ range 100000 }}"+strings.Repeat("#", 100_000)+"{{ end }}", nil, "256 MiB"),
+		"a remote $schema": fails(good, directory{".c/values.schema.json": `{"$schema": "` + server.URL + `"}`}, "values.schema.json"),
+		"a map in itself":  fails(`{{ $m := dict }}{{ $_ := set $m "m" $m }}{{ $m }}`, nil, "it nests without end"),
+		"tpl of itself":    fails(`{{ tpl .Values.a . }}`, directory{".c/values.yaml": "a: '{{ tpl .Values.a . }}'"}, "a template that calls itself"),
+		"doubling":         fails(`{{ $s := "x" }}{{ range 60 }}{{ $s = print $s $s }}{{ end }}`, nil, "MiB of memory"),
+		"replace":          fails(`{{ repeat 100000 "x" | replace "x" (repeat 100000 "y") }}`, nil, "MiB of memory"),
+		"splitList":        fails(`{{ repeat 100000000 "," | splitList "," | len }}`, nil, "MiB of memory"),
+		"huge list":        fails("{{ until 100000000000 }}", nil, "MiB of memory"),
+		"huge text":        fails("{{ range 100000 }}"+strings.Repeat("#", 100_000)+"{{ end }}", nil, "MiB of memory"),
 		"one release twice": {
 			withChart(good, directory{"b.yaml": addonHead + "chart: .c\nrelease: a"}), []string{"ConfigMap/default/t", "b.yaml:1: a.yaml:1 has the same release"},
 		},
@@ -286,6 +288,11 @@ func TestBadCharts(t *testing.T) {
 			directory{"a/a.yaml": addonHead + "chart: none\n---\n" + good, "a/b.yaml": settingsMap("other", "k: v")}, []string{"ConfigMap/default/other", "a/a.yaml:3"},
 		},
 	})
+}
+
+func TestMain(m *testing.M) {
+	worker.Main()
+	m.Run()
 }
 
 func TestHooksAndRelease(t *testing.T) {

@@ -33,6 +33,8 @@ type Config struct {
 	// VariablesFiles are on disk, and override the directory's own. Mask, which may be nil, is told their secrets.
 	VariablesFiles []string
 	Mask           *secret.Mask
+	// Log, which may be nil, gets kustomize's warnings.
+	Log *slog.Logger
 
 	// KubeVersion is what charts are told when there is no cluster. It is the newest that we know by default.
 	KubeVersion string
@@ -62,7 +64,7 @@ type Loader struct {
 	binder   manifest.Binder
 	watcher  *source.Watcher
 
-	// target is what charts are rendered for, and ctx ends their renders.
+	// target is what charts are rendered for, and ctx ends their watches.
 	target render.Target
 	ctx    context.Context
 
@@ -76,17 +78,17 @@ func NewLoader(config Config) *Loader {
 	writes := source.NewWrites()
 	return &Loader{
 		config: config, source: config.source().With(writes), writes: writes, ctx: context.Background(), outdated: true,
-		renderer: render.Renderer{VariablesFiles: config.VariablesFiles, Mask: config.Mask},
+		renderer: render.Renderer{VariablesFiles: config.VariablesFiles, Mask: config.Mask, Log: config.Log},
 		binder:   manifest.Binder{Namespace: config.Namespace, Set: config.Set},
 		target:   render.Target{Set: config.Set, KubeVersion: cmp.Or(config.KubeVersion, fmt.Sprintf("1.%d.0", catalog.NewestMinor)), Results: config.Results, Installations: config.Installations},
 	}
 }
 
-// Connect makes charts read a cluster until ctx ends. With wake, which must not block, a slow render
+// Connect makes charts read a cluster, which may be nil, and ends all renders with ctx. With wake, which must not block, a slow render
 // counts as a file that cannot be read yet, and wake is called when Desired has news.
 func (l *Loader) Connect(ctx context.Context, cluster render.Cluster, wake func()) {
 	l.ctx, l.target.Cluster = ctx, cluster
-	l.target.Wake, l.renderer.Wake = wake, wake
+	l.renderer.Connect(ctx, wake)
 }
 
 // Busy reports whether a chart, or a file that is being written, may yet give other objects.
@@ -109,7 +111,7 @@ func (l *Loader) Unsaved() []memory.Update { return l.renderer.Unsaved() }
 
 // Saved takes the result of storing one of those: the Secret, an error or, when another writer came first, neither.
 func (l *Loader) Saved(update memory.Update, secret *object.Object, err error) {
-	l.renderer.Saved(update, secret, err, l.target.Wake)
+	l.renderer.Saved(update, secret, err)
 	l.outdated = true
 }
 
@@ -184,6 +186,7 @@ func (l *Loader) Close() {
 // Load reads a directory once.
 func Load(config Config, served *catalog.Catalog) *manifest.Desired {
 	l := NewLoader(config)
+	defer l.Close()
 	l.Read()
 	return l.Desired(served)
 }

@@ -25,7 +25,7 @@ type Charts interface {
 func (e *engine) connectCharts(ctx context.Context) {
 	var wake func()
 	if e.watch {
-		wake = func() { e.triggers.add("a chart") }
+		wake = func() { e.triggers.add("a render") }
 	}
 	e.files.Connect(ctx, e.charts, wake)
 }

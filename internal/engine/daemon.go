@@ -37,6 +37,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if d.Mode != Always {
 		d.presence.said.Identity = d.Election.Identity()
 	}
+	defer d.presence.closeFiles()
 	// The last word comes after the Lease is released.
 	announcing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var announcer sync.WaitGroup

@@ -68,11 +68,20 @@ func (d *Daemon) survey() (summary manifest.Summary) {
 	}
 	if p.files == nil {
 		p.files = d.OpenFiles()
+		// A slow build must not hold up the election. The next survey takes in its result.
+		p.files.Connect(context.Background(), nil, func() {})
 	}
 	p.files.Read()
 	summary = p.files.Summary()
 	p.describe(summary)
 	return summary
+}
+
+// closeFiles ends the builds of a daemon that stops while it stands by.
+func (p *presence) closeFiles() {
+	if p.files != nil {
+		p.files.Close()
+	}
 }
 
 // lendFiles gives a new leader what has been read already. It closes them, and then calls giveBack.

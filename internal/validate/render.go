@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,8 +31,8 @@ type Rendered struct {
 }
 
 // Render returns the objects of one addon or, with "", of all. Its error is for an unknown addon.
-func Render(options Options, only string) (Rendering, error) {
-	o := newReading(options)
+func Render(ctx context.Context, options Options, only string) (Rendering, error) {
+	o := newReading(ctx, options)
 	desired, served := o.load(o.Directory)
 	checked := o.check(desired, served)
 	elsewhere := func(problem report.Problem) bool { return only != "" && problem.Addon != "" && problem.Addon != only }

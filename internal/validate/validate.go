@@ -2,7 +2,9 @@
 package validate
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -30,18 +32,21 @@ type Options struct {
 	// KubeVersion is what charts are told.
 	KubeVersion    string
 	VariablesFiles []string
+	// Log, which may be nil, gets kustomize's warnings.
+	Log *slog.Logger
 }
 
 // reading reads directories that share their secrets and what their charts generate, so that they can be compared.
 type reading struct {
 	Options
+	ctx           context.Context
 	installations map[string]manifest.Installation
 	mask          *secret.Mask
 	results       map[string][]memory.Result
 }
 
-func newReading(o Options) reading {
-	return reading{Options: o, mask: &secret.Mask{}, results: map[string][]memory.Result{}}
+func newReading(ctx context.Context, o Options) reading {
+	return reading{Options: o, ctx: ctx, mask: &secret.Mask{}, results: map[string][]memory.Result{}}
 }
 
 // Result is what was found.
@@ -56,8 +61,8 @@ type Result struct {
 }
 
 // Check reads the directory and reports everything that is wrong with it.
-func Check(options Options) Result {
-	o := newReading(options)
+func Check(ctx context.Context, options Options) Result {
+	o := newReading(ctx, options)
 	var r Result
 	if o.Previous == "" {
 		r = o.check(o.load(o.Directory))
@@ -115,8 +120,11 @@ func (r *Result) warn(at manifest.Origin, key object.Key, message string) {
 // load takes a kind from outside Kubernetes on trust, unless the directory defines it.
 func (o reading) load(root string) (*manifest.Desired, *catalog.Catalog) {
 	files := desired.NewLoader(desired.Config{
-		Directory: root, Namespace: o.Namespace, Set: o.Set, VariablesFiles: o.VariablesFiles, Mask: o.mask, KubeVersion: o.KubeVersion, Results: o.results, Installations: o.installations,
+		Directory: root, Namespace: o.Namespace, Set: o.Set, VariablesFiles: o.VariablesFiles, Mask: o.mask, Log: o.Log,
+		KubeVersion: o.KubeVersion, Results: o.results, Installations: o.installations,
 	})
+	defer files.Close()
+	files.Connect(o.ctx, nil, nil)
 	files.Read()
 	dir := files.Desired(catalog.BuiltIn(o.KubeMinor, nil)).Directory
 	manifests := dir.Manifests

@@ -41,7 +41,7 @@ func TestCheck(t *testing.T) {
 		if err := os.WriteFile(file, []byte(c.text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		result, got := Check(Options{Options: model.Options{Set: c.set}, Directory: file, Namespace: "default", KubeMinor: c.minor}), ""
+		result, got := Check(t.Context(), Options{Options: model.Options{Set: c.set}, Directory: file, Namespace: "default", KubeMinor: c.minor}), ""
 		for _, problem := range result.Failures {
 			got += fmt.Sprintln("error", problem)
 		}

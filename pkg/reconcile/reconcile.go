@@ -23,6 +23,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/cluster/lease"
 	"github.com/addonmanager/addon-manager/internal/cluster/store"
 	"github.com/addonmanager/addon-manager/internal/desired"
+	"github.com/addonmanager/addon-manager/internal/desired/render/worker"
 	"github.com/addonmanager/addon-manager/internal/engine"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/output"
@@ -99,7 +100,7 @@ func New(config *rest.Config, options Options) (*Reconciler, error) {
 func (r *Reconciler) engineConfig(command string) engine.Config {
 	o, now := r.options, clock.RealClock{}
 	files := o.files()
-	files.Mask = r.mask
+	files.Mask, files.Log = r.mask, o.Logger
 	return engine.Config{
 		Options:   o.planOptions(),
 		Candidate: plan.Candidate{Directory: o.files().Name(), Guard: o.GuardDefaultSet && o.Set == object.DefaultSet, AllowOlder: o.AllowOlder},
@@ -148,3 +149,8 @@ func (r *Reconciler) Run(ctx context.Context) error {
 func (r *Reconciler) Monitor(ctx context.Context) error {
 	return engine.Monitor(ctx, r.engineConfig("run --dry-run"), r.options.Resync, &r.probes)
 }
+
+// IsolateRendering makes charts and kustomizations render in child processes of this program, with limits on
+// memory and time, so that a bad one cannot end it. Call it first in main: in such a child it never returns.
+// Without it they render in this process, with no limits.
+func IsolateRendering() { worker.Main() }

@@ -18,7 +18,7 @@ func (s *Stream) derive(variables *Variables) *derivedStream {
 	}
 	d := &derivedStream{variables: variables, stream: s}
 	if s.refers {
-		d.stream = &Stream{origin: s.origin, generated: s.generated, blank: s.blank, variables: variables, text: s.source, objects: estimateObjects(s.source)}
+		d.stream = &Stream{origin: s.origin, generated: s.generated, blank: s.blank, variables: variables, text: s.source, objects: EstimateObjects(s.source)}
 	}
 	if s.declares {
 		err := s.parser().each(s.source, func(doc document, value tree.Value) *LineError {

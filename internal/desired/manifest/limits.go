@@ -27,9 +27,9 @@ func overLimit(line int, message string) *LineError {
 	return &LineError{Line: line, Message: message, OverLimit: true}
 }
 
-// estimateObjects counts without parsing, so that a huge input is refused quickly. An object may
+// EstimateObjects counts without parsing, so that a huge input is refused quickly. An object may
 // repeat one or two of these keys, but seldom all three.
-func estimateObjects(text []byte) int {
+func EstimateObjects(text []byte) int {
 	count := func(key string) int { return bytes.Count(text, []byte(key+":")) + bytes.Count(text, []byte(key+`":`)) }
 	return min(count("apiVersion"), count("kind"), count("metadata"))
 }
@@ -42,31 +42,10 @@ func estimateValues(text []byte) int {
 	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte(","))
 }
 
-// Size is what a text would grow to.
-type Size struct{ Objects, AliasBytes int64 }
-
-// Measure parses only a text that may have aliases.
-func Measure(text []byte) Size {
-	size := Size{Objects: int64(estimateObjects(text))}
-	if size.Objects <= maxObjects && bytes.Contains(text, []byte("&")) && bytes.Contains(text, []byte("*")) {
-		decoder := &yamlDecoder{repeated: func(*LineError) {}}
-		for _, c := range splitYAML(text) {
-			if decoder.aliasBytes <= maxAliasBytes && estimateValues(c.text) <= maxDocumentValues {
-				_, _ = decoder.decode(c)
-			}
-		}
-		size.AliasBytes = int64(decoder.aliasBytes)
-	}
-	return size
-}
-
-// Check holds a sum of sizes to the limits of one file.
-func (s Size) Check() error {
-	switch {
-	case s.Objects > maxObjects:
+// CheckCount fails for more objects than a directory may have.
+func CheckCount(objects int) error {
+	if objects > maxObjects {
 		return errors.New(tooManyObjects)
-	case s.AliasBytes > maxAliasBytes:
-		return errors.New(tooManyAliases)
 	}
 	return nil
 }

@@ -1,8 +1,14 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"reflect"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 )
 
@@ -55,7 +61,7 @@ type Chart struct {
 // ParseRendered reads a document of a chart's output. As in Helm, the last of a repeated key counts.
 // template is named in the problems of the manifests, which have no lines.
 func ParseRendered(text string, from Origin, template string) ([]*Manifest, *LineError) {
-	if estimateObjects([]byte(text)) > maxObjects {
+	if EstimateObjects([]byte(text)) > maxObjects {
 		return nil, overLimit(0, tooManyObjects)
 	}
 	normal, err := ToText([]byte(text))
@@ -73,4 +79,30 @@ func ParseRendered(text string, from Origin, template string) ([]*Manifest, *Lin
 		}
 	}
 	return manifests, err
+}
+
+// renderedHeader is what a chart's manifest has besides its JSON.
+type renderedHeader struct {
+	From                  Origin
+	Invalid, UnknownField *Problem
+	Written               schema.GroupVersionKind
+	Part                  Part
+}
+
+// MarshalBinary is for sending a chart's manifest to another process: a line of header, and then the JSON.
+func (m *Manifest) MarshalBinary() ([]byte, error) {
+	header, err := json.Marshal(renderedHeader{m.From, m.Invalid, m.UnknownField, m.Written, m.Part})
+	return slices.Concat(header, []byte("\n"), m.JSON), err
+}
+
+// UnmarshalBinary is for receiving it.
+func (m *Manifest) UnmarshalBinary(data []byte) (err error) {
+	var h renderedHeader
+	header, content, _ := bytes.Cut(data, []byte("\n"))
+	if err = json.Unmarshal(header, &h); err != nil {
+		return err
+	}
+	*m = Manifest{From: h.From, Digest: object.Digest(string(content)), Invalid: h.Invalid, UnknownField: h.UnknownField, Written: h.Written, Part: h.Part}
+	m.Object, _, err = object.Parse(h.Written, bytes.Clone(content))
+	return err
 }

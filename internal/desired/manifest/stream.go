@@ -86,7 +86,7 @@ func (s *Stream) setText(data []byte) {
 		s.fail(err)
 		return
 	}
-	s.objects = estimateObjects(text)
+	s.objects = EstimateObjects(text)
 	if s.objects > maxObjects {
 		s.fail(overLimit(0, tooManyObjects))
 		return

@@ -1,14 +1,25 @@
 package render
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/render/worker"
 	"github.com/addonmanager/addon-manager/internal/desired/source"
 )
+
+func TestMain(m *testing.M) {
+	worker.Main()
+	m.Run()
+}
 
 func TestWhatKustomizeBuildsIsBuilt(t *testing.T) {
 	const annotator = "{apiVersion: builtin, kind: AnnotationsTransformer, metadata: {name: a}, annotations: {team: ours}, fieldSpecs: [{path: metadata/annotations, create: true}]}"
@@ -55,37 +66,33 @@ func TestABlankPatchUndoesNothing(t *testing.T) {
 	}
 }
 
-// oversized returns builds that are over a limit, by what their refusal says.
-func oversized() map[string]fstest.MapFS {
+// doubledBases uses one ConfigMap 2^levels times.
+func doubledBases(levels int) fstest.MapFS {
 	file := func(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text)} }
-	several := func(count int, text string) fstest.MapFS {
-		files, names, content := fstest.MapFS{}, "", file(text)
-		for i := range count {
-			files[fmt.Sprintf("a/%d.txt", i)], names = content, names+fmt.Sprintf("%d.txt, ", i)
-		}
-		files["a/kustomization.yaml"] = file("resources: [" + names + "]")
-		return files
-	}
-	doubled := fstest.MapFS{"a/kustomization.yaml": file("resources: [../.17]"), ".0/kustomization.yaml": file("resources: [b.yaml]"), ".0/b.yaml": file(configMap)}
-	for level := 1; level <= 17; level++ {
-		doubled[fmt.Sprintf(".%d/kustomization.yaml", level)] = file("resources: [l, r]")
+	files := fstest.MapFS{"a/kustomization.yaml": file(fmt.Sprintf("resources: [../.%d]", levels)), ".0/kustomization.yaml": file("resources: [b.yaml]"), ".0/b.yaml": file(configMap)}
+	for level := 1; level <= levels; level++ {
+		files[fmt.Sprintf(".%d/kustomization.yaml", level)] = file("resources: [l, r]")
 		for _, side := range []string{"l", "r"} {
-			doubled[fmt.Sprintf(".%d/%s/kustomization.yaml", level, side)] = file(fmt.Sprintf("{resources: [../../.%d], namePrefix: %s}", level-1, side))
+			files[fmt.Sprintf(".%d/%s/kustomization.yaml", level, side)] = file(fmt.Sprintf("{resources: [../../.%d], namePrefix: %s}", level-1, side))
 		}
 	}
-	aliases, _, _ := strings.Cut(aliasBomb(), "l5:")
-	return map[string]fstest.MapFS{
-		"more than 100000 objects": several(11, strings.Repeat(configMap+"---\n", 9091)),
-		"more than 256 MiB":        several(6, strings.Repeat("#", 50<<20)),
-		"its bases come to":        doubled,
-		"its aliases expand":       several(40, aliases),
+	return files
+}
+
+// oversized returns builds that have too many objects.
+func oversized() map[string]fstest.MapFS {
+	many, names := fstest.MapFS{}, ""
+	for i := range 11 {
+		many[fmt.Sprintf("a/%d.txt", i)], names = &fstest.MapFile{Data: []byte(strings.Repeat(configMap+"---\n", 9091))}, names+fmt.Sprintf("%d.txt, ", i)
 	}
+	many["a/kustomization.yaml"] = &fstest.MapFile{Data: []byte("resources: [" + names + "]")}
+	return map[string]fstest.MapFS{"in files": many, "in bases": doubledBases(17)}
 }
 
 func TestLimitsOfABuild(t *testing.T) {
-	for want, files := range oversized() {
-		if _, problems := describe(source.InFS(files, "")); !strings.Contains(problems, want) {
-			t.Errorf("got %q, want %q", problems, want)
+	for name, files := range oversized() {
+		if _, problems := describe(source.InFS(files, "")); !strings.Contains(problems, "more than 100000 objects") {
+			t.Errorf("%s: got %q", name, problems)
 		}
 	}
 }
@@ -101,28 +108,48 @@ func BenchmarkRefusalOfABuild(b *testing.B) {
 	}
 }
 
-func TestASlowBuildHoldsUpNothingAndAFailedOneIsNotRepeated(t *testing.T) {
-	files := fstest.MapFS{"a/kustomization.yaml": {Data: []byte("resources: [b.yaml]")}, "a/b.yaml": {Data: []byte(configMap)}, "failing/kustomization.yaml": {Data: []byte("resources: [missing]")}}
-	ended := make(chan struct{}, 1)
+// slowBuild has no objects, so that only time ends it.
+func slowBuild() fstest.MapFS {
+	files := doubledBases(40)
+	files[".0/kustomization.yaml"] = &fstest.MapFile{Data: []byte("resources: []")}
+	return files
+}
+
+func TestASlowBuildHoldsUpNothingAndEndsWhenItIsReplaced(t *testing.T) {
+	files := slowBuild()
+	files["failing/kustomization.yaml"] = &fstest.MapFile{Data: []byte("resources: [missing]")}
 	var r Renderer
+	defer r.Close()
+	r.Connect(t.Context(), func() {})
 	read := func() *manifest.Directory {
-		r.Prepare(source.InFS(files, "").Snapshot(""))
+		r.Prepare(source.InFS(maps.Clone(files), "").Snapshot(""))
 		return manifest.NewDirectory(r.Render(Target{}), nil)
 	}
-	read()
-	r.Wake = func() { ended <- struct{}{} }
-
-	// No build ends while this is held, and Prepare would wait for one that it cannot leave.
-	building.Lock()
-	files["a/kustomization.yaml"] = &fstest.MapFile{Data: []byte("{resources: [b.yaml], namePrefix: new-}")}
-	if dir := read(); dir.Manifests[0].Name != "b" || !r.Busy() {
+	dir := read()
+	slow, failed := r.outputs[0].build.task, r.outputs[1].stream
+	if dir.Problems[0].Message != "it is still being built" || !r.Busy() {
 		t.Errorf("meanwhile it gives %+v", dir)
 	}
-	building.Unlock()
-	<-ended
-	building.Lock()
-	defer building.Unlock()
-	if dir := read(); dir.Manifests[0].Name != "new-b" || r.Busy() || len(dir.Problems) != 1 {
-		t.Errorf("in the end it gives %+v", dir)
+	if read(); r.outputs[0].build.task != slow {
+		t.Error("it was started again with the same inputs")
+	}
+
+	files["a/kustomization.yaml"] = &fstest.MapFile{Data: []byte("configMapGenerator: [{name: a}]")}
+	for dir = read(); r.Busy(); dir = read() {
+		runtime.Gosched()
+	}
+	if <-slow.ended; !errors.Is(slow.out.err, context.Canceled) || len(dir.Manifests) != 1 || r.outputs[1].stream != failed {
+		t.Errorf("the first build ends with %v, and the directory is %+v", slow.out.err, dir)
+	}
+}
+
+func TestAWarningOfKustomizeIsLoggedOnce(t *testing.T) {
+	var logged strings.Builder
+	r := Renderer{Log: slog.New(slog.NewTextHandler(&logged, nil))}
+	for _, value := range []string{"one", "two"} {
+		r.Prepare(sources(t, map[string]string{"a/kustomization.yaml": "{resources: [b.yaml], commonLabels: {k: " + value + "}}", "a/b.yaml": configMap})[0].Snapshot(""))
+	}
+	if strings.Count(logged.String(), "'commonLabels' is deprecated") != 1 {
+		t.Errorf("got %q", logged.String())
 	}
 }

@@ -69,8 +69,13 @@ func (r *Renderer) prepareCharts(declared map[string]*declaration) sets.Set[stri
 		r.charts[addon], run.document = run, d.AddonDocument
 		run.stream, run.frozen = nil, false
 		problem := cmp.Or(run.listFiles(&found[0]), run.readValues(found[1:], r.variables))
-		if !run.frozen || run.out == nil && run.result == nil {
+		if !run.frozen || run.out == nil && run.task == nil {
 			run.unreadable = problem
+		}
+		// Its input has been replaced, if only by one that cannot be read.
+		if run.unreadable != nil && run.task != nil {
+			run.stop()
+			run.changed = true
 		}
 		for _, path := range found {
 			r.arranged.interest.Add(path.Interest)

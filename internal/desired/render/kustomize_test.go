@@ -41,6 +41,7 @@ func sources(t *testing.T, files map[string]string) []source.Source {
 // describe returns a source's manifests and problems.
 func describe(s source.Source) (manifests, problems string) {
 	var r Renderer
+	defer r.Close()
 	r.Prepare(s.Snapshot(""))
 	dir := manifest.NewDirectory(r.Render(Target{}), nil)
 	for _, m := range dir.Manifests {

@@ -80,7 +80,7 @@ func (c *chartRun) installChanged(installed *bool) bool {
 		return false
 	case c.out == nil:
 		return c.installed != nil || *installed
-	case c.out.Err != nil:
+	case c.out.Failure != nil:
 		return true
 	case *installed:
 		return c.out.Update != nil && !c.out.Chart.Installed

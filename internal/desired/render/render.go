@@ -2,10 +2,11 @@
 package render
 
 import (
+	"context"
+	"log/slog"
 	"maps"
 	"runtime"
 	"slices"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,10 +22,12 @@ type Renderer struct {
 	VariablesFiles []string
 	// Mask, which may be nil, is told every secret that is read.
 	Mask *secret.Mask
-	// Wake, if set, lets a slow build go on in the background, and is called when Prepare should be.
-	Wake func()
+	// Log, which may be nil, gets each of kustomize's warnings once.
+	Log    *slog.Logger
+	logged []string
 
-	snapshot source.Snapshot
+	scheduler scheduler
+	snapshot  source.Snapshot
 	// outputs has one element for each of the snapshot's files.
 	outputs   []output
 	variables *manifest.Variables
@@ -34,22 +37,28 @@ type Renderer struct {
 
 	// charts is by addon.
 	charts map[string]*chartRun
-	// ended is signalled by each render that ends, and waiting is true while that is waited for.
-	ended   chan struct{}
-	waiting atomic.Bool
+}
+
+// Connect makes renders end with ctx. With wake, which may be nil, a slow render goes on in the
+// background, and wake is called when Prepare and RunCharts should be.
+func (r *Renderer) Connect(ctx context.Context, wake func()) {
+	if r.scheduler.ctx = ctx; wake == nil {
+		r.scheduler.wake.Store(nil)
+	} else {
+		r.scheduler.wake.Store(&wake)
+	}
 }
 
 // output is what one file gave, and what it was made from.
 type output struct {
 	// stream is nil for a chart.
 	stream *manifest.Stream
-	// stamp is set for a plain file. inputs is for a build, and built is the hash of its result.
+	// stamp is set for a plain file.
+	stamp source.Stamp
+	// The rest is for a kustomization. built is the hash of its result, and isPart is true for a folder that is no addon by itself.
+	build  *build
 	built  uint64
-	stamp  source.Stamp
-	inputs *source.Inputs
-	// building gets the result of a build that goes on in the background. isPart is true for a folder that is no addon by itself.
-	building chan output
-	isPart   bool
+	isPart bool
 }
 
 type outputKey struct {
@@ -68,6 +77,7 @@ func (r *Renderer) Prepare(snapshot source.Snapshot) []*manifest.Stream {
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, file := range snapshot.Files {
 		r.outputs[i] = previous[outputKey{file.Origin, file.Kind}]
+		delete(previous, outputKey{file.Origin, file.Kind})
 		// Most files are untouched, and not worth a goroutine.
 		if file.Untouched(r.outputs[i].stamp) {
 			continue
@@ -78,6 +88,15 @@ func (r *Renderer) Prepare(snapshot source.Snapshot) []*manifest.Stream {
 		})
 	}
 	_ = workers.Wait()
+	for _, gone := range previous {
+		gone.stop()
+	}
+	r.scheduler.await()
+	for i, out := range r.outputs {
+		if out.build != nil && out.build.task.hasEnded() {
+			r.outputs[i] = r.collectBuild(snapshot.Files[i], out.build)
+		}
+	}
 	r.arrange()
 	return r.arranged.streams
 }
@@ -85,7 +104,7 @@ func (r *Renderer) Prepare(snapshot source.Snapshot) []*manifest.Stream {
 func (r *Renderer) prepare(file source.File, previous output) output {
 	switch file.Kind {
 	case source.Kustomization:
-		return renderKustomization(file, previous, r.Wake)
+		return r.refreshBuild(file, previous)
 	case source.Chart:
 		return output{}
 	case source.Beside:
@@ -129,8 +148,8 @@ func (r *Renderer) Interest() (interest source.Interest) {
 	interest.Add(r.snapshot.Interest)
 	interest.Add(r.arranged.interest)
 	for _, out := range r.outputs {
-		if out.inputs != nil {
-			interest.Add(out.inputs.Interest())
+		if out.build != nil && out.build.inputs != nil {
+			interest.Add(out.build.inputs.Interest())
 		}
 	}
 	return interest
@@ -138,8 +157,11 @@ func (r *Renderer) Interest() (interest source.Interest) {
 
 // Invalidate makes the next Prepare look at the content of every file.
 func (r *Renderer) Invalidate() {
-	for i := range r.outputs {
+	for i, out := range r.outputs {
 		r.outputs[i].stamp.Invalidate()
+		if out.build != nil && out.build.timedOut {
+			out.build.inputs = nil
+		}
 	}
 	for _, run := range r.charts {
 		run.invalidate()
@@ -147,9 +169,29 @@ func (r *Renderer) Invalidate() {
 	}
 }
 
-// Close ends the renders that are under way.
+// Busy reports whether a build or a render is under way, or waits with some hope to be tried again.
+func (r *Renderer) Busy() bool {
+	for _, run := range r.charts {
+		if run.task != nil || run.retry.pending() && run.hopeful {
+			return true
+		}
+	}
+	return slices.ContainsFunc(r.outputs, func(out output) bool { return out.build != nil && (out.build.task != nil || out.build.retry.pending()) })
+}
+
+// Close ends the renders that are under way, and their processes.
 func (r *Renderer) Close() {
 	for _, run := range r.charts {
 		run.stop()
+	}
+	for _, out := range r.outputs {
+		out.stop()
+	}
+	r.scheduler.pool.Close()
+}
+
+func (o output) stop() {
+	if o.build != nil {
+		o.build.task.stop()
 	}
 }

@@ -70,7 +70,7 @@ func (c *chartFiles) digest() string {
 
 // checkUnpacks finds an archive that is cut short, once for each version of the files.
 func (c *chartRun) checkUnpacks() *manifest.Problem {
-	if c.unreadable != nil || c.frozen || !c.changed && c.out != nil && c.out.Err == nil {
+	if c.unreadable != nil || c.frozen || !c.changed && c.out != nil && c.out.Failure == nil {
 		return nil
 	}
 	if digest := c.digest(); digest != c.checked {

@@ -3,13 +3,14 @@ package source
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"path/filepath"
-	"slices"
+	"sync"
 )
 
 // Inputs reads files for a build, and remembers what it found to tell when it must run again.
+// It is safe for concurrent use, so that can be asked while the build runs.
 type Inputs struct {
+	mu    sync.Mutex
 	files FileSystem
 	// read and resolved are by the location that was asked for.
 	read     map[string]found
@@ -24,9 +25,9 @@ type found struct {
 	failure  string
 }
 
-// NewInputs has read nothing yet.
-func NewInputs(files FileSystem) *Inputs {
-	return &Inputs{files: files, read: map[string]found{}, resolved: map[string]found{}}
+// NewInputs has looked only at the folder that is to be built.
+func NewInputs(files FileSystem, folder string) *Inputs {
+	return &Inputs{files: files, read: map[string]found{}, resolved: map[string]found{folder: foundLocation(files.Resolve(folder))}}
 }
 
 func foundContent(data []byte, err error) found {
@@ -45,8 +46,10 @@ func foundLocation(location string, info fs.FileInfo, err error) found {
 
 // Resolve is the file system's.
 func (in *Inputs) Resolve(location string) (string, fs.FileInfo, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	resolved, info, err := in.files.Resolve(location)
-	in.resolved[location] = foundLocation(resolved, info, err)
+	keepFirst(in.resolved, location, foundLocation(resolved, info, err))
 	return resolved, info, err
 }
 
@@ -56,17 +59,25 @@ func (in *Inputs) ReadFile(location string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	data, err := readFile(in.files, resolved)
-	in.read[resolved] = foundContent(data, err)
+	keepFirst(in.read, resolved, foundContent(data, err))
 	return data, err
 }
 
-// Locations lists the files that were read.
-func (in *Inputs) Locations() []string { return slices.Collect(maps.Keys(in.read)) }
+// keepFirst makes a file that changes between two reads of one build count as changed.
+func keepFirst(known map[string]found, location string, now found) {
+	if _, seen := known[location]; !seen {
+		known[location] = now
+	}
+}
 
 // Unchanged reports whether a build of folder would find the same again. A file that is being written
 // counts as it last was. A link to the folder may have been swapped, and then it was never looked at.
 func (in *Inputs) Unchanged(files FileSystem, folder string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	in.files = files
 	for location, before := range in.resolved {
 		if foundLocation(files.Resolve(location)) != before {
@@ -83,6 +94,8 @@ func (in *Inputs) Unchanged(files FileSystem, folder string) bool {
 
 // Interest returns the inputs that are on disk, with the links to them and those that were lacking.
 func (in *Inputs) Interest() (interest Interest) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	if !in.files.watchable() {
 		return interest
 	}

@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -114,4 +115,23 @@ func (c *Catalog) WhyUnserved(gvk schema.GroupVersionKind) string {
 		return fmt.Sprintf("%s; it serves %s in %s", why, alike[0].Kind.Kind, alike[0].GVK().GroupVersion())
 	}
 	return why + "; check the spelling, or add its CustomResourceDefinition"
+}
+
+// contents is what a catalog is made from.
+type contents struct {
+	Resources []Resource
+	Failed    []schema.GroupVersion
+}
+
+// MarshalBinary is for sending it to another process.
+func (c *Catalog) MarshalBinary() ([]byte, error) {
+	return json.Marshal(contents{c.Versions(), c.Failed})
+}
+
+// UnmarshalBinary is for receiving it.
+func (c *Catalog) UnmarshalBinary(data []byte) error {
+	var received contents
+	err := json.Unmarshal(data, &received)
+	*c = *New(received.Resources, received.Failed)
+	return err
 }

@@ -111,3 +111,9 @@ type Update struct {
 	// Base is the Secret that it was made from, or nil.
 	Base *object.Object
 }
+
+// MarshalBinary is for sending it to another process.
+func (m *Memory) MarshalBinary() ([]byte, error) { return m.Encode(), nil }
+
+// UnmarshalBinary is for receiving it.
+func (m *Memory) UnmarshalBinary(data []byte) error { return json.Unmarshal(data, m) }

@@ -44,7 +44,7 @@ func (j *job) findCapabilities(definitions []*manifest.Manifest) (*common.Capabi
 		return nil, err
 	}
 	var names []string
-	if j.Cluster == nil {
+	if !j.hasCluster() {
 		minor, _ := strconv.Atoi(version.Minor)
 		names = DefaultAPIVersions(minor)
 	} else {

@@ -44,7 +44,7 @@ var (
 
 // values returns a copy with the types that Helm gives to what it reads from a file.
 func (j *job) values() (values tree.Map) {
-	_ = json.Unmarshal(tree.Encode(j.Values), &values)
+	_ = json.Unmarshal(j.Values, &values)
 	if values == nil {
 		return tree.Map{}
 	}
@@ -130,23 +130,19 @@ type execution struct {
 }
 
 // execute adds to the memory the results that it lacks. shift is added to the time.
-func (j *job) execute(ctx context.Context, m *memory.Memory, shift time.Duration) (*execution, error) {
-	spent := &budget{ctx: ctx}
+func (j *job) execute(m *memory.Memory, shift time.Duration) (*execution, error) {
 	e := &execution{
-		calls:   &calls{memory: m, budget: spent, needMemory: j.needMemory, shift: shift, counts: map[string]int{}, used: sets.New[int]()},
+		calls:   &calls{memory: m, needMemory: j.needMemory, shift: shift, counts: map[string]int{}, used: sets.New[int]()},
 		lookups: &lookups{reader: j.reader, memory: m, asked: sets.New[Read]()},
 	}
-	functions := spent.functions()
-	maps.Copy(functions, e.calls.functions())
-	functions["lookup"] = func(apiVersion, kind, namespace, name string) (tree.Map, error) {
-		return e.lookups.lookup(ctx, apiVersion, kind, namespace, name)
-	}
+	functions := e.calls.functions()
+	functions["lookup"], functions["_guard"] = e.lookups.lookup, guardText
 	release := common.ReleaseOptions{Name: j.Release.Name, Namespace: j.Release.Namespace, Revision: m.Revision, IsUpgrade: m.Upgrade, IsInstall: !m.Upgrade}
 	values, err := commonutil.ToRenderValuesWithSchemaValidation(j.chart, j.values(), release, j.capabilities, true)
 	if err != nil {
 		return e, err
 	}
-	outputs, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(ctx, j.chart, values)
+	outputs, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), j.chart, values)
 	if err != nil {
 		return e, explain(err)
 	}

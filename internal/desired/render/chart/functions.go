@@ -54,7 +54,6 @@ func must(err error) {
 // calls answers the volatile functions from a memory, and adds to it what it lacks.
 type calls struct {
 	memory     *memory.Memory
-	budget     *budget
 	needMemory func() error
 	// shift is added to the time.
 	shift time.Duration
@@ -115,8 +114,7 @@ func (c *calls) answer(name string, signature reflect.Type, args []reflect.Value
 	wanted := c.identify(name, args)
 	at := slices.IndexFunc(c.memory.Results, func(r memory.Result) bool { return r.Call == wanted.Call && r.Site == wanted.Site })
 	if at < 0 {
-		must(c.budget.spend(0))
-		if len(c.memory.Results) >= maxResults || strings.HasPrefix(name, "rand") && name != "randInt" && args[0].Int() > maxItems {
+		if len(c.memory.Results) >= maxResults {
 			panic(errTooMuchToRemember)
 		}
 		results := call()
@@ -124,7 +122,6 @@ func (c *calls) answer(name string, signature reflect.Type, args []reflect.Value
 			return results
 		}
 		wanted.Value = tree.Encode(results[0].Interface())
-		must(c.budget.spend(len(wanted.Value)))
 		at, c.memory.Results = len(c.memory.Results), append(c.memory.Results, wanted)
 	}
 	c.used.Insert(at)

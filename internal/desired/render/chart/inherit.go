@@ -3,10 +3,8 @@ package chart
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -16,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
-	"k8s.io/utils/ptr"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -41,33 +38,33 @@ func (j *job) keyOf(m *manifest.Manifest) object.Key {
 
 // inherit fills a new memory from what is installed, so that taking it over changes nothing that was
 // generated. first is the run with that memory as it is, which may have failed.
-func (j *job) inherit(ctx context.Context, m *memory.Memory, first *execution, failure error) (*execution, error) {
-	installed, err := j.liveInstallation(ctx, first.objects, j.appliedByUs)
+func (j *job) inherit(m *memory.Memory, first *execution, failure error) (*execution, error) {
+	installed, err := j.liveInstallation(first.objects, j.appliedByUs)
 	if installed == nil && err == nil {
-		installed, err = j.helmInstallation(ctx)
+		installed, err = j.helmInstallation()
 	}
 	if installed == nil && err == nil {
-		installed, err = j.liveInstallation(ctx, first.objects, j.appliedByHelm)
+		installed, err = j.liveInstallation(first.objects, j.appliedByHelm)
 	}
 	if installed == nil {
 		return first, cmp.Or(err, failure)
 	}
-	if j.installed = ptr.Deref(j.Installed, true); j.installed {
+	if j.installed = j.Installed || !j.KnowsRelease; j.installed {
 		m.Revision, m.Upgrade = installed.revision, true
 	}
-	e, err := j.execute(ctx, m, 0)
+	e, err := j.execute(m, 0)
 	if err == nil && j.recoverTexts(m, e.objects, installed) {
-		e, err = j.execute(ctx, m, 0)
+		e, err = j.execute(m, 0)
 	}
 	if err != nil || !installed.same {
 		return e, err
 	}
 	if m.Upgrade && m.Revision == 1 && j.usesRelease {
-		e = j.upgradeUnlessPodsDiffer(ctx, m, e)
+		e = j.upgradeUnlessPodsDiffer(m, e)
 	}
 	// What differs between two runs is generated. The shift changes every part of a date.
 	const shift = 400*24*time.Hour + time.Hour + time.Minute + time.Second
-	other, err := j.execute(ctx, &memory.Memory{Revision: m.Revision, Upgrade: m.Upgrade}, shift)
+	other, err := j.execute(&memory.Memory{Revision: m.Revision, Upgrade: m.Upgrade}, shift)
 	if err == nil {
 		m.Pins = j.findPins(e.objects, other.objects, installed)
 	}
@@ -75,9 +72,9 @@ func (j *job) inherit(ctx context.Context, m *memory.Memory, first *execution, f
 }
 
 // upgradeUnlessPodsDiffer goes on rendering Helm's install as one, if an upgrade would restart pods.
-func (j *job) upgradeUnlessPodsDiffer(ctx context.Context, m *memory.Memory, upgrade *execution) *execution {
+func (j *job) upgradeUnlessPodsDiffer(m *memory.Memory, upgrade *execution) *execution {
 	m.Upgrade = false
-	install, err := j.execute(ctx, m, 0)
+	install, err := j.execute(m, 0)
 	if err == nil && !reflect.DeepEqual(podTemplates(install.objects), podTemplates(upgrade.objects)) {
 		return install
 	}
@@ -115,7 +112,7 @@ func (j *job) appliedByHelm(live *object.Object) (tree.Map, bool) {
 }
 
 // liveInstallation is nil unless applied accepts one of the first few objects.
-func (j *job) liveInstallation(ctx context.Context, rendered []*manifest.Manifest, applied func(*object.Object) (tree.Map, bool)) (*installation, error) {
+func (j *job) liveInstallation(rendered []*manifest.Manifest, applied func(*object.Object) (tree.Map, bool)) (*installation, error) {
 	const probes = 3
 	installed, ours, asked := &installation{revision: 2, objects: map[object.Key]tree.Map{}}, false, 0
 	for _, m := range rendered {
@@ -130,7 +127,7 @@ func (j *job) liveInstallation(ctx context.Context, rendered []*manifest.Manifes
 		if !resource.Namespaced {
 			key.Namespace = ""
 		}
-		live, err := j.get(ctx, Read{resource, key})
+		live, err := j.get(Read{resource, key})
 		if err != nil {
 			return nil, err
 		}
@@ -158,10 +155,10 @@ type helmRecord struct {
 	}
 }
 
-func (j *job) helmInstallation(ctx context.Context) (*installation, error) {
-	secrets, err := j.Cluster.List(ctx, catalog.Secrets, j.Release.Namespace, "owner=helm,status=deployed,name="+j.Release.Name)
-	if err != nil {
-		return nil, j.failed("Helm's Secrets in "+j.Release.Namespace, err)
+func (j *job) helmInstallation() (*installation, error) {
+	secrets, failure := j.fetch(question{Read{catalog.Secrets, object.Key{Namespace: j.Release.Namespace}}, "owner=helm,status=deployed,name=" + j.Release.Name})
+	if failure != nil {
+		return nil, j.failed("Helm's Secrets in "+j.Release.Namespace, failure)
 	}
 	if len(secrets) == 0 {
 		return nil, nil
@@ -175,7 +172,7 @@ func (j *job) helmInstallation(ctx context.Context) (*installation, error) {
 	// Helm puts base64 of its own inside the Secret's.
 	data, err := packed.Unpack([]byte(fromBase64(fromBase64(tree.String(newest.Tree(), "data", "release")))))
 	if err != nil || json.Unmarshal(data, &record) != nil {
-		return nil, ReadError{fmt.Errorf("the Helm record %s is damaged, so what it generated is not known; delete it to go on without", newest.Key)}
+		return nil, j.failed("the Helm record "+newest.Key.String(), &Failure{"it is damaged, so what Helm generated is not known; delete it to go on without", Refused})
 	}
 	installed := &installation{revision: record.Version, objects: map[object.Key]tree.Map{}, same: j.sameAs(record)}
 	texts := []string{record.Manifest}

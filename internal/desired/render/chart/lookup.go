@@ -2,9 +2,6 @@ package chart
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,119 +9,9 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
-	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
-
-// Cluster is what a render reads. It must be safe for concurrent use.
-type Cluster interface {
-	Version(ctx context.Context) (string, error)
-	// Get returns nil and no error for an object that does not exist.
-	Get(ctx context.Context, r catalog.Resource, key object.Key) (*object.Object, error)
-	List(ctx context.Context, r catalog.Resource, namespace, labels string) ([]*object.Object, error)
-	// MemoryKey identifies the Secret of a memory.
-	MemoryKey(id string) object.Key
-	// IsRecord reports whether an object is one of the set's own records.
-	IsRecord(o *object.Object) bool
-}
-
-// ReadError is a failure to read the cluster, which may pass with no change to the files.
-type ReadError struct{ error }
-
-func (e ReadError) Unwrap() error { return e.error }
-
-// Read is an object or, with no name, a list that a render rests on.
-type Read struct {
-	Resource catalog.Resource
-	Key      object.Key
-}
-
-// Fingerprint changes with all that a chart can see of an object, which may be nil.
-func Fingerprint(o *object.Object) string { return object.Digest(string(tree.Encode(shown(o)))) }
-
-// shown leaves out what changes at each write.
-func shown(o *object.Object) tree.Map {
-	if o == nil {
-		return nil
-	}
-	fields := o.Tree("managedFields", "resourceVersion")
-	tree.Set(fields, nil, "metadata", "annotations", object.LastAppliedAnnotation)
-	return fields
-}
-
-// reader asks the cluster each question once, however often the chart is rendered for one result.
-type reader struct {
-	*Input
-	objects map[Read]*object.Object
-	lists   map[Read]tree.List
-	// failure is the first failed read. Helm keeps only its text.
-	failure  error
-	lookedUp bool
-	// probing is true during a run that finds out whether the memory is needed.
-	probing bool
-}
-
-// needMemory ends a probing run.
-func (r *reader) needMemory() error {
-	if !r.probing {
-		return nil
-	}
-	r.probing = false
-	return errors.New("the memory is needed")
-}
-
-// followsFromCharts is true for an object that may change because a chart of the set did.
-// Were a chart to follow such an object, it could feed on its own output.
-func (r *reader) followsFromCharts(o *object.Object) bool {
-	switch {
-	case o == nil:
-		return false
-	case o.Set() == r.Set:
-		return o.Addon() == r.From.Addon || slices.Contains(r.ChartAddons, o.Addon())
-	}
-	madeByController := o.ControllerUID != "" || o.Kind == object.Event || o.Kind.Kind == "Endpoints"
-	return madeByController && o.Namespace == r.Release.Namespace || r.Cluster.IsRecord(o)
-}
-
-func (r *reader) failed(what string, err error) error {
-	err = ReadError{fmt.Errorf("cannot read %s: %w", what, err)}
-	if r.failure == nil {
-		r.failure = err
-	}
-	return err
-}
-
-func (r *reader) get(ctx context.Context, read Read) (*object.Object, error) {
-	o, known := r.objects[read]
-	if !known {
-		var err error
-		if o, err = r.Cluster.Get(ctx, read.Resource, read.Key); err != nil {
-			return nil, r.failed(read.Key.String(), err)
-		}
-		r.objects[read] = o
-	}
-	return o, nil
-}
-
-func (r *reader) list(ctx context.Context, read Read) (tree.List, error) {
-	if items, known := r.lists[read]; known {
-		return items, nil
-	}
-	objects, err := r.Cluster.List(ctx, read.Resource, read.Key.Namespace, "")
-	if err != nil {
-		return nil, r.failed("the list of "+read.Resource.Plural, err)
-	}
-	items := tree.List{}
-	for _, o := range objects {
-		// The addon's own objects are in no list, so that it is the same before and after they are applied.
-		if !r.followsFromCharts(o) {
-			items = append(items, shown(o))
-		}
-	}
-	r.lists[read] = items
-	return items, nil
-}
 
 // lookups answers lookup during one render.
 type lookups struct {
@@ -134,8 +21,8 @@ type lookups struct {
 	asked sets.Set[Read]
 }
 
-func (l *lookups) lookup(ctx context.Context, apiVersion, kind, namespace, name string) (tree.Map, error) {
-	if l.Cluster == nil {
+func (l *lookups) lookup(apiVersion, kind, namespace, name string) (tree.Map, error) {
+	if !l.hasCluster() {
 		return tree.Map{}, nil
 	}
 	l.lookedUp = true
@@ -143,7 +30,7 @@ func (l *lookups) lookup(ctx context.Context, apiVersion, kind, namespace, name 
 	resource, served := l.Served.Find(gvk)
 	switch {
 	case !served && l.Served.GroupFailed(gvk.Group):
-		return nil, l.failed(kind, errors.New(l.Served.WhyUnserved(gvk)))
+		return nil, l.failed(kind, &Failure{l.Served.WhyUnserved(gvk), Passing})
 	case !served || resource.Namespaced && namespace == "" && name != "":
 		return tree.Map{}, nil
 	case !resource.Namespaced:
@@ -151,7 +38,7 @@ func (l *lookups) lookup(ctx context.Context, apiVersion, kind, namespace, name 
 	}
 	read := Read{resource, object.Key{Kind: resource.Kind, Namespace: namespace, Name: name}}
 	if name == "" {
-		items, err := l.list(ctx, read)
+		items, err := l.list(read)
 		l.asked.Insert(read)
 		return tree.Clone(tree.Map{"apiVersion": apiVersion, "kind": kind + "List", "metadata": tree.Map{}, "items": items}), err
 	}
@@ -160,7 +47,7 @@ func (l *lookups) lookup(ctx context.Context, apiVersion, kind, namespace, name 
 	}
 	seen, remembered := l.memory.Lookups[read.Key.ID()]
 	if !remembered {
-		o, err := l.get(ctx, read)
+		o, err := l.get(read)
 		if err != nil {
 			return nil, err
 		}
@@ -210,5 +97,3 @@ func (r *reader) foundOwn(rendered []*manifest.Manifest) bool {
 	}
 	return false
 }
-
-func listFingerprint(items tree.List) string { return object.Digest(string(tree.Encode(items))) }

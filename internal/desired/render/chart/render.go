@@ -2,19 +2,12 @@ package chart
 
 import (
 	"bytes"
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -22,62 +15,6 @@ import (
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
-
-// timeLimit ends a render that is slow for other reasons than the amount of its work.
-const timeLimit = time.Minute
-
-var errTimeLimit = fmt.Errorf("it did not end within %s", timeLimit)
-
-// Input is all that a render is given.
-type Input struct {
-	Files  Files
-	Values tree.Map
-	// ValuesWritten is the digest of the values with secret variables counted by name.
-	ValuesWritten string
-	Release       manifest.Release
-	// Installed says whether an install of the release has completed. If it is nil, the render looks for signs of one.
-	Installed *bool
-	Set       string
-	// From is the origin that the objects get.
-	From manifest.Origin
-
-	// Cluster and Served are nil when there is none. lookup then finds nothing.
-	Cluster Cluster
-	Served  *catalog.Catalog
-	// KubeVersion is asked of the cluster, if there is one.
-	KubeVersion string
-	// Results, with no cluster, are those of an earlier render.
-	Results []memory.Result
-	// ChartAddons lists the addons that have a chart.
-	ChartAddons []string
-}
-
-// MergeValues lays each map over those before it, as Helm does with its values files.
-func MergeValues(layers ...tree.Map) tree.Map {
-	merged := tree.Map{}
-	for _, layer := range layers {
-		merged = loader.MergeMaps(merged, layer)
-	}
-	return merged
-}
-
-// Output is the objects or the error, and what either rests on.
-type Output struct {
-	Chart *manifest.Chart
-	Err   error
-	// Name and Digest are those of the chart, as far as it could be loaded.
-	Name, Digest string
-	// Memory is what the objects were made with, and Update is set while the cluster has another.
-	Memory *memory.Memory
-	Update *memory.Update
-
-	KubeVersion string
-	// Reads holds the fingerprint of each object and list.
-	Reads map[Read]string
-	// UsesAPIVersions is true when other served kinds may give other objects.
-	UsesAPIVersions bool
-	timedOut        bool
-}
 
 // job is one call of Render.
 type job struct {
@@ -89,25 +26,21 @@ type job struct {
 	out       Output
 }
 
-func newReader(in Input) *reader {
-	return &reader{Input: &in, objects: map[Read]*object.Object{}, lists: map[Read]tree.List{}}
-}
-
-// Render reads the cluster as far as the chart needs, and writes nothing.
-func Render(ctx context.Context, in Input) (out Output) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errTimeLimit)
-	defer cancel()
-	j := &job{reader: newReader(in), installed: ptr.Deref(in.Installed, false), out: Output{Reads: map[Read]string{}}}
+// render is what the worker does. Its Update has only an ID.
+func render(req request, ask func(question) answer) (out Output) {
+	j := &job{reader: newReader(req, ask), installed: req.Installed, out: Output{Reads: map[Read]string{}}}
 	defer func() {
 		// Helm panics on some malformed charts.
 		if recover() != nil {
-			out = Output{Err: errors.New("the renderer cannot handle this chart with these values")}
+			out = Output{Failure: &Failure{Message: "the renderer cannot handle this chart with these values"}}
 		}
 	}()
-	err := j.run(ctx)
-	j.out.Err, j.out.KubeVersion = cmp.Or(j.failure, err), j.KubeVersion
+	err := j.run()
 	j.out.UsesAPIVersions = j.usesCapabilities || j.lookedUp
-	if j.out.Err != nil {
+	if j.out.Failure = j.failure; j.failure == nil && err != nil {
+		j.out.Failure = &Failure{Message: err.Error()}
+	}
+	if j.out.Failure != nil {
 		j.out.Chart, j.out.Update = nil, nil
 		// A chart may fail for want of an object that is still to come.
 		for read, o := range j.objects {
@@ -116,36 +49,11 @@ func Render(ctx context.Context, in Input) (out Output) {
 		for read, items := range j.lists {
 			j.out.Reads[read] = listFingerprint(items)
 		}
-		j.out.timedOut = ctx.Err() != nil
 	}
 	return j.out
 }
 
-// Outdated asks the cluster about what no watch follows: its version, and the lists.
-func (o Output) Outdated(ctx context.Context, in Input) bool {
-	// The machine may have been busy.
-	if o.timedOut {
-		return true
-	}
-	if version, err := in.Cluster.Version(ctx); err == nil && version != o.KubeVersion {
-		return true
-	}
-	for read, fingerprint := range o.Reads {
-		if read.Key.Name == "" {
-			if items, err := newReader(in).list(ctx, read); err == nil && listFingerprint(items) != fingerprint {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (j *job) run(ctx context.Context) (err error) {
-	if j.Cluster != nil {
-		if j.KubeVersion, err = j.Cluster.Version(ctx); err != nil {
-			return j.failed("the server's version", err)
-		}
-	}
+func (j *job) run() (err error) {
 	if j.files, err = unpack(j.Files); err != nil {
 		return err
 	}
@@ -158,47 +66,46 @@ func (j *job) run(ctx context.Context) (err error) {
 	}
 	fresh := &memory.Memory{
 		Version: memory.Version, Addon: j.From.Addon, Revision: 1, Results: slices.Clone(j.Results),
-		Chart: j.out.Digest, Values: object.Digest(string(tree.Encode(j.Values))), ValuesWritten: j.ValuesWritten,
+		Chart: j.out.Digest, Values: object.Digest(string(j.Values)), ValuesWritten: j.ValuesWritten,
 	}
-	if j.Cluster == nil {
-		e, err := j.executeAfterChange(ctx, fresh)
+	if !j.hasCluster() {
+		e, err := j.executeAfterChange(fresh)
 		if err == nil {
 			j.finish(fresh, e)
 		}
 		return err
 	}
-	return j.runWithMemory(ctx, fresh)
+	return j.runWithMemory(fresh)
 }
 
 // runWithMemory asks for no Secret on behalf of a chart that needs no memory.
-func (j *job) runWithMemory(ctx context.Context, m *memory.Memory) error {
+func (j *job) runWithMemory(m *memory.Memory) error {
 	var e *execution
 	var err error
 	if !j.usesRelease {
 		j.probing = true
-		e, err = j.execute(ctx, m, 0)
+		e, err = j.execute(m, 0)
 		if j.probing {
 			j.conclude(m, e)
 			return err
 		}
 	}
-	id := memory.ID(j.Release.Namespace, j.Release.Name)
-	read := Read{catalog.Secrets, j.Cluster.MemoryKey(id)}
-	base, unread := j.Cluster.Get(ctx, read.Resource, read.Key)
+	read := Read{catalog.Secrets, j.MemoryKey}
+	base, unread := j.fetchOne(read)
 	var stored *memory.Memory
 	if base != nil {
 		j.out.Reads[read] = Fingerprint(base)
 		if stored, err = memory.From(base); err != nil {
 			return fmt.Errorf("cannot use what it generated earlier, in %s: %w", read.Key, err)
 		}
-		m, e, err = j.resumeOrRevise(ctx, stored, m)
+		m, e, err = j.resumeOrRevise(stored, m)
 	} else {
 		if j.installed {
 			m.Revision, m.Upgrade = 2, true
 		}
-		e, err = j.execute(ctx, m, 0)
+		e, err = j.execute(m, 0)
 		if unread == nil && j.failure == nil && (j.usesRelease || len(m.Results) > 0 || j.foundOwn(e.objects)) {
-			e, err = j.inherit(ctx, m, e, err)
+			e, err = j.inherit(m, e, err)
 		}
 	}
 	if err == nil {
@@ -206,14 +113,14 @@ func (j *job) runWithMemory(ctx context.Context, m *memory.Memory) error {
 	}
 	needed := stored != nil || j.usesRelease || len(m.Results)+len(m.Lookups) > 0
 	switch {
-	case unread != nil && (needed || !apierrors.IsForbidden(unread)):
+	case unread != nil && (needed || unread.Cause != Refused):
 		return j.failed(read.Key.String()+", which keeps what the chart generates", unread)
 	case err != nil || !needed:
 		return err
 	}
 	j.out.Reads[read], j.out.Chart.Remembers = Fingerprint(base), true
 	if stored == nil || !bytes.Equal(stored.Encode(), m.Encode()) {
-		j.out.Update = &memory.Update{ID: id, Next: m, Base: base}
+		j.out.Update = &memory.Update{ID: memory.ID(j.Release.Namespace, j.Release.Name)}
 	}
 	return nil
 }
@@ -227,7 +134,7 @@ func (j *job) next(stored, now *memory.Memory) *memory.Memory {
 	case newVersion && j.installed:
 		m.Revision++
 		m.Upgrade, m.Lookups = true, nil
-	case newVersion || m.Upgrade && j.Installed != nil && !j.installed:
+	case newVersion || m.Upgrade && j.KnowsRelease && !j.installed:
 		m.Revision = 1
 		m.Upgrade, m.Lookups = false, nil
 	}
@@ -237,17 +144,17 @@ func (j *job) next(stored, now *memory.Memory) *memory.Memory {
 }
 
 // resumeOrRevise gives an edit of the chart no new revision if it changes no object, as a comment does not.
-func (j *job) resumeOrRevise(ctx context.Context, stored, now *memory.Memory) (m *memory.Memory, e *execution, err error) {
+func (j *job) resumeOrRevise(stored, now *memory.Memory) (m *memory.Memory, e *execution, err error) {
 	if stored.Objects != "" && stored.Chart != now.Chart && stored.Values == now.Values {
 		edited := stored.Clone()
 		edited.Chart = now.Chart
 		m = j.next(edited, now)
-		if e, err = j.resume(ctx, m, stored); err == nil && j.digestOf(e) == stored.Objects {
+		if e, err = j.resume(m, stored); err == nil && j.digestOf(e) == stored.Objects {
 			return m, e, nil
 		}
 	}
 	m = j.next(stored, now)
-	e, err = j.resume(ctx, m, stored)
+	e, err = j.resume(m, stored)
 	return m, e, err
 }
 
@@ -259,11 +166,11 @@ func (j *job) digestOf(e *execution) string {
 	return object.Digest(digests...)
 }
 
-func (j *job) resume(ctx context.Context, m, stored *memory.Memory) (e *execution, err error) {
+func (j *job) resume(m, stored *memory.Memory) (e *execution, err error) {
 	if m.Chart == stored.Chart {
-		e, err = j.execute(ctx, m, 0)
+		e, err = j.execute(m, 0)
 	} else {
-		e, err = j.executeAfterChange(ctx, m)
+		e, err = j.executeAfterChange(m)
 	}
 	// A new certificate would not fit those that Helm made.
 	if slices.ContainsFunc(m.Results[len(stored.Results):], func(r memory.Result) bool { return len(r.Certificates()) > 0 }) {
@@ -273,12 +180,12 @@ func (j *job) resume(ctx context.Context, m, stored *memory.Memory) (e *executio
 }
 
 // executeAfterChange is for another version of the chart, in which calls may have moved.
-func (j *job) executeAfterChange(ctx context.Context, m *memory.Memory) (*execution, error) {
+func (j *job) executeAfterChange(m *memory.Memory) (*execution, error) {
 	// A call may take the result of another, as a certificate takes its authority.
 	const deepestChain = 4
 	known := len(m.Results)
 	for round := 0; ; round++ {
-		e, err := j.execute(ctx, m, 0)
+		e, err := j.execute(m, 0)
 		if err != nil || round == deepestChain || !e.calls.followMoved(known) {
 			return e, err
 		}
@@ -312,7 +219,7 @@ func (j *job) finish(m *memory.Memory, e *execution) {
 		m.Objects = j.digestOf(e)
 	}
 	if j.generatesCertificates {
-		m.Certificates = generatedCertificates(m, e, objects, j.Values)
+		m.Certificates = generatedCertificates(m, e, objects, j.values())
 	}
 	result.Certificates = m.Certificates
 	j.out.Chart, j.out.Memory = result, m

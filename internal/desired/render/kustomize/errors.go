@@ -1,4 +1,4 @@
-package render
+package kustomize
 
 import (
 	"bytes"
@@ -20,7 +20,7 @@ func (g *guardedFS) explain(err error) error {
 		return g.refusal
 	case g.notText != nil && strings.Contains(err.Error(), filepath.Base(g.notText.name)):
 		return g.notText
-	case slices.ContainsFunc(g.inputs.Locations(), g.mayHoldSecret):
+	case slices.ContainsFunc(g.read.UnsortedList(), g.mayHoldSecret):
 		cause := cmp.Or(knownCause.FindString(err.Error()), "see kubectl kustomize")
 		if g.lacksNamedFile {
 			cause = "a generator's KEY=PATH names no file"
@@ -34,7 +34,7 @@ var knownCause = regexp.MustCompile(`lstat \S+: (no such file or directory|it le
 
 // mayHoldSecret is false only for a file that is known to make no Secret, however it is quoted or escaped.
 func (g *guardedFS) mayHoldSecret(location string) bool {
-	data, err := g.inputs.ReadFile(location)
+	data, err := g.content(location)
 	if err != nil {
 		return false
 	}

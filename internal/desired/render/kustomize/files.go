@@ -1,4 +1,4 @@
-package render
+package kustomize
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
@@ -16,28 +17,27 @@ import (
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// guardedFS is what kustomize sees of a source. It applies the source's limits, and stops a
-// build before it can fetch anything: kustomize has no option for that.
+// guardedFS is what kustomize sees of a source. It stops a build before it can try to fetch anything:
+// kustomize has no option for that.
 type guardedFS struct {
 	// FileSystem is empty. It serves the methods that a build does not use, so none reaches the disk.
 	filesys.FileSystem
-	root   string
-	inputs *source.Inputs
+	root string
+	ask  func(question) answer
+	out  Output
 
+	// read holds the files that the build has had.
+	read    sets.Set[string]
 	refusal *inputError
 	// notText is a YAML or JSON file that is not text. Only a generator can use it.
 	notText *inputError
-	// unfinished is true when an input is being written.
-	unfinished bool
 
-	// The survey finds the rest. pluginFolders come after those that they use.
-	costs                 map[string]cost
-	pluginFolders         []string
-	hasSchema, lacksInput bool
+	// The survey finds the rest. objects is by folder or file, and pluginFolders come after those that they use.
+	objects       map[string]int
+	pluginFolders []string
+	hasSchema     bool
 	// lacksNamedFile is true when a generator's KEY=PATH leads nowhere, so that it may be KEY=VALUE.
 	lacksNamedFile bool
-	// isPart is true for a component, and for a folder that only configures plugins.
-	isPart bool
 }
 
 // inputError is about a file, named relative to the kustomization.
@@ -45,39 +45,45 @@ type inputError struct{ name, reason string }
 
 func (e *inputError) Error() string { return e.name + ": " + e.reason }
 
-func newGuardedFS(file source.File) *guardedFS {
-	return &guardedFS{FileSystem: filesys.MakeFsInMemory(), root: file.Location, inputs: source.NewInputs(file.FS), costs: map[string]cost{}}
-}
-
 func (g *guardedFS) errorIn(location string, err error) *inputError {
 	name, _ := filepath.Rel(g.root, location)
-	return &inputError{name, source.Reason(err)}
+	if unread, found := errors.AsType[*readError](err); found {
+		return &inputError{name, unread.Reason}
+	}
+	return &inputError{name, err.Error()}
 }
 
 // refuse ends the build. The first refusal stands.
 func (g *guardedFS) refuse(location string, err error) error {
-	g.refusal, g.unfinished = cmp.Or(g.refusal, g.errorIn(location, err)), g.unfinished || errors.Is(err, source.ErrBeingWritten)
+	g.refusal = cmp.Or(g.refusal, g.errorIn(location, err))
 	return g.refusal
 }
 
 func (g *guardedFS) CleanedAbs(location string) (filesys.ConfirmedDir, string, error) {
-	resolved, info, err := g.inputs.Resolve(location)
+	found := g.ask(question{Location: location})
 	switch {
-	case err != nil:
-		return "", "", fmt.Errorf("evalsymlink failure on '%s' : %w", location, err)
-	case info.IsDir():
-		return filesys.ConfirmedDir(resolved), "", nil
+	case found.Failure != nil:
+		return "", "", fmt.Errorf("evalsymlink failure on '%s' : %w", location, found.Failure)
+	case found.IsFolder:
+		return filesys.ConfirmedDir(found.Location), "", nil
 	}
-	return filesys.ConfirmedDir(filepath.Dir(resolved)), filepath.Base(resolved), nil
+	return filesys.ConfirmedDir(filepath.Dir(found.Location)), filepath.Base(found.Location), nil
 }
 
-func (g *guardedFS) IsDir(location string) bool {
-	_, info, err := g.inputs.Resolve(location)
-	return err == nil && info.IsDir()
+func (g *guardedFS) IsDir(location string) bool { return g.ask(question{Location: location}).IsFolder }
+
+func (g *guardedFS) content(location string) ([]byte, error) {
+	found := g.ask(question{Location: location, Read: true})
+	if found.Failure != nil {
+		g.out.Unfinished = g.out.Unfinished || found.Failure.Unfinished
+		return nil, found.Failure
+	}
+	g.read.Insert(found.Location)
+	return found.Data, nil
 }
 
 func (g *guardedFS) ReadFile(location string) ([]byte, error) {
-	data, err := g.inputs.ReadFile(location)
+	data, err := g.content(location)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
