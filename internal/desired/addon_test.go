@@ -189,6 +189,39 @@ func TestVariables(t *testing.T) {
 	expect(t, literal, `ConfigMap/default/m Reconcile {"k":"$${vars.a} ${vars.a}"}`)
 }
 
+func TestVariablesExpandWithinALimitForTheDirectory(t *testing.T) {
+	large := "large: " + strings.Repeat("x", 1<<20)
+	uses := func(prefix string, documents int) (text string) {
+		for i := range documents {
+			text += "---\n" + settingsMap(fmt.Sprint(prefix, i), "k: ${vars.large}")
+		}
+		return text
+	}
+	list := "[" + strings.Repeat("'${vars.large}', ", 40) + "]"
+	for refused, files := range map[string]directory{
+		"a.yaml":   {"a.yaml": addonHead + uses("a", 3000)},
+		"b/2.yaml": {"b/addon.yaml": addonHead, "b/1.yaml": uses("a", 40), "b/2.yaml": uses("b", 40)},
+		"c.yaml":   {"c.yaml": addonHead + "---\n" + settingsMap("c", "k: &k ${vars.large}") + "spec: [" + strings.Repeat("*k, ", 100) + "]"},
+		".2.yaml":  withChart("", directory{"a.yaml": addonHead + "chart: .c\nvaluesFiles: [.1.yaml, .2.yaml]", ".1.yaml": "a: " + list, ".2.yaml": "b: " + list}),
+	} {
+		files[".vars.yaml"], files["z.yaml"] = large+"\nsmall: v", addonHead+"---\n"+settingsMap("z", "k: ${vars.small}")
+		d := files.load()
+		if problems := d.Directory.Problems; len(problems) != 1 || problems[0].File != refused || !strings.Contains(problems[0].Message, "more than 64 MiB") || len(d.AddonByName["z"].Entries) != 1 {
+			t.Errorf("%s: got %v", refused, problems)
+		}
+	}
+}
+
+func BenchmarkManyVariables(b *testing.B) {
+	var text strings.Builder
+	for i := range 50_000 {
+		fmt.Fprintf(&text, "v%d: %d\n", i, i)
+	}
+	for b.Loop() {
+		directory{".vars.yaml": text.String(), "a.yaml": addonHead}.load()
+	}
+}
+
 func TestAVariableThatIsNoTextPointsToItsFile(t *testing.T) {
 	d := directory{".vars.yaml": "country: no", "a.yaml": addonHead + "---\n" + settingsMap("m", "k: '${vars.country}'")}.load()
 	if invalid := d.Entries[0].Invalid; invalid == nil || !strings.Contains(invalid.Message, "in quotes, in the variables file") {

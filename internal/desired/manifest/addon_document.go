@@ -58,6 +58,37 @@ func isAddonDocument(value tree.Value) bool {
 	return strings.HasPrefix(tree.String(value, "apiVersion"), object.Prefix)
 }
 
+// declared is a stream's Addon documents with some variables.
+type declared struct {
+	variables *Variables
+	documents []*AddonDocument
+	problem   *Problem
+}
+
+// AddonDocuments returns the stream's Addon documents, the same ones while the variables are. With a problem, they are incomplete.
+func (s *Stream) AddonDocuments(variables *Variables) ([]*AddonDocument, *Problem) {
+	if s.declared != nil && s.declared.variables == variables {
+		return s.declared.documents, s.declared.problem
+	}
+	found := &declared{variables: variables}
+	err := s.parser().each(s.source, func(d document, value tree.Value) *LineError {
+		if !isAddonDocument(value) {
+			return nil
+		}
+		document, err := readAddonDocument(d, tree.MapAt(value), variables)
+		if s.generated {
+			document.From.Line, document.Chart.At.Line = 0, 0
+		}
+		found.documents = append(found.documents, document)
+		return err
+	})
+	if err != nil {
+		found.problem = s.locate(err)
+	}
+	s.declared = found
+	return found.documents, found.problem
+}
+
 // addonReader keeps the first error, so that the fields can be read one after another.
 type addonReader struct {
 	document

@@ -17,9 +17,8 @@ import (
 
 // parser says how a text is read.
 type parser struct {
-	from Origin
-	// variables, if set, are replaced.
-	variables *Variables
+	from       Origin
+	transforms []Transform
 	// onlyYAML is for what Helm reads.
 	onlyYAML bool
 	// repeated and textKeys are as in yamlDecoder.
@@ -60,10 +59,11 @@ func (p parser) manifests(text []byte) (manifests []*Manifest, _ *LineError) {
 		if isAddonDocument(value) && !p.rendered {
 			return nil
 		}
-		if fields, isMap := value.(tree.Map); isMap && p.variables != nil {
-			d.written = p.variables.describe(fields)
-			if err := d.substitute(fields, p.variables, "metadata.name", "metadata.namespace"); err != nil {
-				return err
+		if fields, isMap := value.(tree.Map); isMap {
+			for _, transform := range p.transforms {
+				if err := transform.apply(&d, fields); err != nil {
+					return err
+				}
 			}
 		}
 		manifests, err = d.collect(manifests, value, nil)
@@ -90,7 +90,8 @@ type document struct {
 	chunk chunk
 	nodes func() *yaml.Node
 	// written is set before variables are replaced.
-	written Written
+	written      Written
+	hasVariables bool
 }
 
 func (d document) line(path []string) int {
@@ -153,7 +154,7 @@ func (d document) manifest(fields tree.Map, at []string) (*Manifest, *LineError)
 		}
 		return &Problem{Origin{from.Addon, from.File, d.line(slices.Concat(at, f.path))}, f.message}
 	}
-	found := fieldErrors{hasVariables: d.variables != nil}
+	found := fieldErrors{hasVariables: d.hasVariables}
 	found.check(fields, shape.Of(kindOf(fields)), make([]string, 0, 16))
 	found.checkSecretKeys(fields)
 	if found.invalid != nil {

@@ -16,7 +16,7 @@ func FuzzReader(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		read := func(file string) (manifests []*Manifest) {
-			text, err := ToText(data)
+			text, err := Decode(data)
 			if err == nil {
 				manifests, err = parser{from: Origin{File: file}}.manifests(text)
 			}
@@ -45,9 +45,11 @@ func FuzzReader(f *testing.F) {
 func FuzzVariables(f *testing.F) {
 	f.Add([]byte("{a: 1, b: text, c: [1, {d: 2}], e: {file: x}}"), []byte(`{apiVersion: v1, kind: ConfigMap, metadata: {name: "n${vars.a}"}, data: {"${vars.b}": "$${vars.c} ${vars.e}"}, x: "${vars.c}"}`))
 	f.Fuzz(func(t *testing.T, variables, data []byte) {
-		byName, err := ParseVariables(variables)
+		variablesText, _ := Decode(variables)
+		text, _ := Decode(data)
+		byName, err := ParseVariables(variablesText)
 		if err == nil {
-			stream := NewStream(Origin{File: "a.yaml"}, data)
+			stream := NewStream(Origin{File: "a.yaml"}, text)
 			v := &Variables{ByName: byName}
 			stream.AddonDocuments(v)
 			for _, problem := range NewDirectory(Contents{Streams: []*Stream{stream.With(v)}}, nil).Problems {

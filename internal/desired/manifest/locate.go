@@ -40,14 +40,8 @@ func syntaxError(format string, line int, message string) *LineError {
 
 // lineAt finds the line of a path in the chunk, or of as much of the path as exists.
 func lineAt(c chunk, root *yaml.Node, path []string) int {
-	_, line := nodeAt(root, path)
-	return c.line + max(line, 1) - 1
-}
-
-// nodeAt returns nil for a path that does not exist, and the line of as much of it as does.
-func nodeAt(root *yaml.Node, path []string) (*yaml.Node, int) {
 	if root == nil {
-		return nil, 0
+		return c.line
 	}
 	node, line := root, root.Line
 	for _, step := range path {
@@ -61,11 +55,11 @@ func nodeAt(root *yaml.Node, path []string) (*yaml.Node, int) {
 			}
 		}
 		if next == nil {
-			return nil, line
+			break
 		}
 		node = next
 	}
-	return node, line
+	return c.line + max(line, 1) - 1
 }
 
 // firstLine is the chunk's first line that is neither a marker nor a comment.

@@ -26,7 +26,12 @@ const (
 func describe(files map[string]string) (manifests, problems string) {
 	var contents Contents
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		contents.Streams = append(contents.Streams, NewStream(Origin{Addon: name, File: name}, []byte(files[name])))
+		text, err := Decode([]byte(files[name]))
+		stream := NewStream(Origin{Addon: name, File: name}, text)
+		if err != nil {
+			stream = FailedStream(Problem{Origin{name, name, err.Line}, err.Message})
+		}
+		contents.Streams = append(contents.Streams, stream)
 	}
 	read := NewDirectory(contents, nil)
 	all := read.Problems

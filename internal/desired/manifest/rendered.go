@@ -64,7 +64,7 @@ func ParseRendered(text string, from Origin, template string) ([]*Manifest, *Lin
 	if EstimateObjects([]byte(text)) > maxObjects {
 		return nil, overLimit(0, tooManyObjects)
 	}
-	normal, err := ToText([]byte(text))
+	normal, err := Decode([]byte(text))
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ type Revision string
 
 // ParseRevision takes the content of a revision file.
 func ParseRevision(data []byte) (Revision, error) {
-	text, err := ToText(data)
+	text, err := Decode(data)
 	if err != nil {
 		return "", errors.New(err.Message)
 	}

@@ -18,11 +18,14 @@ type Stream struct {
 	blank, hasText bool
 
 	// source is kept if the text holds references or an Addon document, and so depends on the variables.
-	source           []byte
-	refers, declares bool
-	// variables are replaced in this stream, and derived is what this one is for the last variables asked about.
-	variables *Variables
-	derived   *derivedStream
+	source     Text
+	references References
+	declares   bool
+	// transforms are applied to this stream's documents.
+	transforms []Transform
+	// derived and declared are the last results of With and AddonDocuments.
+	derived  *Stream
+	declared *declared
 
 	parsing sync.Once
 	text    []byte
@@ -33,32 +36,35 @@ type Stream struct {
 	warnings  []Problem
 }
 
-// NewStream takes the content of a file.
-func NewStream(origin Origin, data []byte) *Stream {
+// NewStream takes the text of a file.
+func NewStream(origin Origin, text Text) *Stream {
 	s := &Stream{origin: origin}
-	s.setText(data)
+	s.setText(text)
 	return s
 }
 
 // GeneratedStream takes the output of a build. Its problems have no line numbers.
 // With a blank input, it may lack objects as a blank file does.
-func GeneratedStream(origin Origin, data []byte, blankInput bool) *Stream {
+func GeneratedStream(origin Origin, text Text, blankInput bool) *Stream {
 	s := &Stream{origin: origin, generated: true}
-	s.setText(data)
+	s.setText(text)
 	s.blank = blankInput
 	return s
 }
 
 // FailedStream stands for a file that could not be read, or a build that failed.
-func FailedStream(origin Origin, message string) *Stream {
-	return &Stream{origin: origin, problem: &Problem{origin, message}}
+func FailedStream(problem Problem) *Stream {
+	return &Stream{origin: Origin{Addon: problem.Addon, File: problem.File}, problem: &problem}
 }
 
 // HasText is false for a file that is blank, or could not be read as text.
 func (s *Stream) HasText() bool { return s.hasText }
 
-// Source is the stream's text if that depends on the variables, and otherwise nil.
-func (s *Stream) Source() []byte { return s.source }
+// References are those of its text.
+func (s *Stream) References() References { return s.references }
+
+// Declares reports whether the text may hold an Addon document.
+func (s *Stream) Declares() bool { return s.declares }
 
 // Failed reports whether the stream is known to be unusable.
 func (s *Stream) Failed() bool { return s.problem != nil }
@@ -80,12 +86,7 @@ func (s *Stream) Fault() *Problem {
 	return s.problem
 }
 
-func (s *Stream) setText(data []byte) {
-	text, err := ToText(data)
-	if err != nil {
-		s.fail(err)
-		return
-	}
+func (s *Stream) setText(text Text) {
 	s.objects = EstimateObjects(text)
 	if s.objects > maxObjects {
 		s.fail(overLimit(0, tooManyObjects))
@@ -93,8 +94,8 @@ func (s *Stream) setText(data []byte) {
 	}
 	s.text, s.blank = text, len(bytes.TrimSpace(text)) == 0
 	s.hasText = !s.blank
-	s.refers, s.declares = bytes.Contains(text, []byte(referenceMark)), declaresAddon.Match(text)
-	if s.refers || s.declares {
+	s.references, s.declares = text.References(), declaresAddon.Match(text)
+	if s.references.Any() || s.declares {
 		s.source = text
 	}
 }
@@ -112,7 +113,7 @@ func (s *Stream) locate(err *LineError) *Problem {
 }
 
 func (s *Stream) parser() parser {
-	return parser{from: s.origin, variables: s.variables, generated: s.generated, repeated: func(*LineError) {}}
+	return parser{from: s.origin, transforms: s.transforms, generated: s.generated, repeated: func(*LineError) {}}
 }
 
 func (s *Stream) parse() {

@@ -12,8 +12,11 @@ func lineOf(text []byte, offset int) int {
 	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
 }
 
-// ToText turns a file as an editor saved it into UTF-8 with plain line ends.
-func ToText(data []byte) ([]byte, *LineError) {
+// Text is UTF-8 with plain line ends. All that parses takes one, so that nothing else deals with encodings.
+type Text []byte
+
+// Decode takes a file as an editor saved it.
+func Decode(data []byte) (Text, *LineError) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, errorAt(0, "cannot be decoded (%v): save the file as UTF-8", err)

@@ -1,7 +1,7 @@
 package manifest
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -17,9 +17,7 @@ import (
 const (
 	referenceMark = "${vars."
 	secretInName  = " may not hold a secret variable, since names are shown everywhere"
-	// maxSubstitutedBytes bounds what the references of one document expand to.
-	maxSubstitutedBytes = 64 << 20
-	maxLocated          = 100
+	maxLocated    = 100
 )
 
 var (
@@ -57,17 +55,13 @@ func (v *Variables) Equal(other *Variables) bool {
 	return other != nil && v.Unusable == other.Unusable && maps.Equal(v.ByName, other.ByName)
 }
 
-// RefersTo reports whether a text has a reference to the variable.
-func RefersTo(text []byte, name string) bool {
-	return bytes.Contains(text, []byte(referenceMark+name+"}"))
-}
-
 // ParseVariables reads a variables file. It leaves the files of secrets to the caller.
-func ParseVariables(data []byte) (map[string]Variable, *LineError) {
+func ParseVariables(text Text) (map[string]Variable, *LineError) {
 	variables := map[string]Variable{}
-	err := parser{textKeys: true}.eachMap(data, "a map of names to values", func(d document, fields tree.Map) *LineError {
+	err := parser{textKeys: true}.eachMap(text, "a map of names to values", func(d document, fields tree.Map) *LineError {
+		written := scalarsOf(d.nodes())
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			variable, problem := variableOf(fields[name], d.nodes(), name)
+			variable, problem := variableOf(fields[name], written[name], name)
 			if problem != "" {
 				return errorAt(d.line([]string{name}), "%s", problem)
 			}
@@ -78,7 +72,18 @@ func ParseVariables(data []byte) (map[string]Variable, *LineError) {
 	return variables, err
 }
 
-func variableOf(value tree.Value, root *yaml.Node, name string) (_ Variable, problem string) {
+// scalarsOf returns by key how a map's plain values were written.
+func scalarsOf(mapping *yaml.Node) map[string]string {
+	written := map[string]string{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if value := cmp.Or(pair[1].Alias, pair[1]); value.Kind == yaml.ScalarNode {
+			written[pair[0].Value] = value.Value
+		}
+	}
+	return written
+}
+
+func variableOf(value tree.Value, written, name string) (_ Variable, problem string) {
 	if !variableName.MatchString(name) {
 		return Variable{}, fmt.Sprintf("the name %q must be letters, digits, _ and -, and start with a letter or _", name)
 	}
@@ -94,17 +99,13 @@ func variableOf(value tree.Value, root *yaml.Node, name string) (_ Variable, pro
 		return Variable{}, name + " must be text, a number, true or false, or {file: PATH}: a variable cannot add structure"
 	}
 	// Inside a longer text, the version 1.10 must not become 1.1.
-	variable := Variable{Value: value, Text: fmt.Sprint(value)}
-	if node, _ := nodeAt(root, []string{name}); node != nil && node.Kind == yaml.ScalarNode {
-		variable.Text = node.Value
-	}
-	return variable, ""
+	return Variable{Value: value, Text: cmp.Or(written, fmt.Sprint(value))}, ""
 }
 
 // ParseValues reads a values file, and returns its documents with the variables replaced.
-func ParseValues(data []byte, variables *Variables) (documents []tree.Map, written Written, _ *LineError) {
+func ParseValues(text Text, variables *Variables) (documents []tree.Map, written Written, _ *LineError) {
 	likeHelm := parser{onlyYAML: true, repeated: func(*LineError) {}}
-	err := likeHelm.eachMap(data, "a map of values", func(d document, fields tree.Map) *LineError {
+	err := likeHelm.eachMap(text, "a map of values", func(d document, fields tree.Map) *LineError {
 		documents = append(documents, fields)
 		written.Add(variables.describe(fields))
 		return d.substitute(fields, variables)
@@ -112,11 +113,7 @@ func ParseValues(data []byte, variables *Variables) (documents []tree.Map, writt
 	return documents, written, err
 }
 
-func (p parser) eachMap(data []byte, expected string, use func(document, tree.Map) *LineError) *LineError {
-	text, err := ToText(data)
-	if err != nil {
-		return err
-	}
+func (p parser) eachMap(text Text, expected string, use func(document, tree.Map) *LineError) *LineError {
 	return p.each(text, func(d document, value tree.Value) *LineError {
 		fields, isMap := value.(tree.Map)
 		switch {
@@ -134,9 +131,9 @@ type substitution struct {
 	*Variables
 	document
 	// names are the fields that name an object.
-	names           []string
-	added, failures int
-	err             *LineError
+	names    []string
+	failures int
+	err      *LineError
 }
 
 func (d document) substitute(fields tree.Map, variables *Variables, names ...string) *LineError {
@@ -201,7 +198,6 @@ func (s *substitution) text(text string, path []string) string {
 		}
 		name, closed := strings.CutSuffix(written[len(referenceMark):], "}")
 		variable, defined := s.ByName[name]
-		s.added += len(variable.Text)
 		var problem string
 		switch {
 		case !closed || !variableName.MatchString(name):
@@ -212,8 +208,6 @@ func (s *substitution) text(text string, path []string) string {
 			problem = fmt.Sprintf("the variable %s is not defined; add it to .vars.yaml or a --vars file", name)
 		case variable.Unusable != "":
 			problem = fmt.Sprintf("the variable %s cannot be used: %s", name, variable.Unusable)
-		case s.added > maxSubstitutedBytes:
-			problem = fmt.Sprintf("its variables expand to more than %d MiB", maxSubstitutedBytes>>20)
 		case variable.File != "" && slices.Contains(s.names, tree.Dotted(path)):
 			problem = tree.Dotted(path) + secretInName
 		default:

@@ -46,7 +46,7 @@ type YAMLDocument struct {
 }
 
 // YAMLDocuments decodes a text within the parser's limits. It ends after the first error.
-func YAMLDocuments(text []byte) iter.Seq2[YAMLDocument, *LineError] {
+func YAMLDocuments(text Text) iter.Seq2[YAMLDocument, *LineError] {
 	return func(yield func(YAMLDocument, *LineError) bool) {
 		decoder := &yamlDecoder{repeated: func(*LineError) {}, anyYAML: true}
 		for _, c := range splitYAML(text) {

@@ -19,6 +19,7 @@ type arrangement struct {
 	disabled           map[string]*manifest.AddonDocument
 	problems, warnings []manifest.Problem
 	interest           source.Interest
+	allowance          manifest.Allowance
 }
 
 // declaration is an addon's Addon document.
@@ -88,7 +89,11 @@ func (r *Renderer) findDeclarations() map[string]*declaration {
 			continue
 		}
 		addon := file.Origin.Addon
-		found, problem := r.outputs[i].stream.AddonDocuments(r.variables)
+		var found []*manifest.AddonDocument
+		problem := r.spendOn(file, r.outputs[i].stream)
+		if problem == nil {
+			found, problem = r.outputs[i].stream.AddonDocuments(r.variables)
+		}
 		// A document that is among a kustomization's resources is found twice.
 		if first := declared[addon]; first != nil && first.file.Kind == source.Kustomization && file.Kind == source.Beside {
 			delete(declared, addon)
@@ -125,17 +130,36 @@ func (r *Renderer) chooseStreams(declared map[string]*declaration, named sets.Se
 			a.warnings = append(a.warnings, unnamedChart(file.Origin))
 		case file.Kind == source.Beside && (!inChart || !stream.Declares()):
 		case d != nil:
-			a.streams = append(a.streams, stream.With(r.variables))
+			stream = r.transformed(file, stream)
+			a.streams = append(a.streams, stream)
 			if chart := r.charts[file.Origin.Addon]; chart != nil && file.Origin == d.file.Origin {
-				chart.stream = stream.With(r.variables)
+				chart.stream = stream
 			}
-		case stream.Refers() && incomplete[file.Origin.Addon] != "":
+		case stream.References().Any() && incomplete[file.Origin.Addon] != "":
 			message := fmt.Sprintf("it uses variables, and %s, which may hold its Addon document, is blank or cannot be read", incomplete[file.Origin.Addon])
 			a.problems = append(a.problems, manifest.Problem{Origin: file.Origin, Message: message})
 		default:
 			a.streams = append(a.streams, stream)
 		}
 	}
+}
+
+// transformed is for a file of an addon that has an Addon document.
+func (r *Renderer) transformed(file source.File, stream *manifest.Stream) *manifest.Stream {
+	// The file with the document has had its share.
+	if !stream.Declares() {
+		if problem := r.spendOn(file, stream); problem != nil {
+			return manifest.FailedStream(*problem)
+		}
+	}
+	return stream.With(r.variables)
+}
+
+func (r *Renderer) spendOn(file source.File, stream *manifest.Stream) *manifest.Problem {
+	if err := r.arranged.allowance.Spend(stream.References(), r.variables); err != nil {
+		return problemIn(file.Origin, err)
+	}
+	return nil
 }
 
 // incompleteAddons gives for each addon a file whose text is not known.

@@ -44,7 +44,7 @@ func (r *Renderer) refreshBuild(file source.File, previous output) output {
 		b.Output, b.err = kustomize.Build(ctx, &r.scheduler.pool, file.Location, inputs)
 		return b
 	})
-	return output{build: b, stream: manifest.FailedStream(file.Origin, "it is still being built")}
+	return output{build: b, stream: failedBuild(file, "it is still being built")}
 }
 
 // collectBuild returns the output of a build that has ended.
@@ -63,9 +63,9 @@ func (r *Renderer) collectBuild(file source.File, b *build) output {
 	out := output{build: b, built: source.Hash(result.YAML), isPart: result.IsPart}
 	switch {
 	case result.err != nil:
-		out.stream = manifest.FailedStream(file.Origin, "kustomize: "+result.err.Error())
+		out.stream = failedBuild(file, "kustomize: "+result.err.Error())
 	case result.Failure != "":
-		out.stream = manifest.FailedStream(file.Origin, "kustomize: "+file.FS.Display(result.Failure))
+		out.stream = failedBuild(file, "kustomize: "+file.FS.Display(result.Failure))
 	default:
 		out.stream = manifest.GeneratedStream(file.Origin, result.YAML, result.LacksInput)
 	}
@@ -77,4 +77,8 @@ func (r *Renderer) collectBuild(file source.File, b *build) output {
 	}
 	b.last, b.lastInputs = out, b.inputs
 	return out
+}
+
+func failedBuild(file source.File, message string) *manifest.Stream {
+	return manifest.FailedStream(manifest.Problem{Origin: file.Origin, Message: message})
 }

@@ -41,19 +41,24 @@ type chartFiles struct {
 	values tree.Map
 	// written describes the values.
 	written manifest.Written
-	// valuesText is the values files as they are written.
-	valuesText []byte
-	// valuesFrom, variables and valuesStamps are what values was made from.
-	valuesFrom   *manifest.AddonDocument
-	variables    *manifest.Variables
-	valuesStamps []source.Stamp
+	// valuesFrom, variables and valuesFiles are what values was made from.
+	valuesFrom  *manifest.AddonDocument
+	variables   *manifest.Variables
+	valuesFiles []valuesFile
+}
+
+type valuesFile struct {
+	stamp      source.Stamp
+	references manifest.References
 }
 
 // prepareCharts looks at the files of each chart, and returns the locations that Addon documents name.
 func (r *Renderer) prepareCharts(declared map[string]*declaration) sets.Set[string] {
 	named, previous := sets.New[string](), r.charts
 	r.charts = map[string]*chartRun{}
-	for addon, d := range declared {
+	// The order decides which file goes over the allowance.
+	for _, addon := range slices.Sorted(maps.Keys(declared)) {
+		d := declared[addon]
 		var found []namedPath
 		for _, written := range slices.Concat([]manifest.Path{d.Chart}, d.ValuesFiles) {
 			file, err := d.file.Sibling(written.Name)
@@ -68,7 +73,7 @@ func (r *Renderer) prepareCharts(declared map[string]*declaration) sets.Set[stri
 		run := cmp.Or(previous[addon], &chartRun{})
 		r.charts[addon], run.document = run, d.AddonDocument
 		run.stream, run.frozen = nil, false
-		problem := cmp.Or(run.listFiles(&found[0]), run.readValues(found[1:], r.variables))
+		problem := cmp.Or(run.listFiles(&found[0]), run.readValues(found[1:], r.variables, &r.arranged.allowance))
 		if !run.frozen || run.out == nil && run.task == nil {
 			run.unreadable = problem
 		}
@@ -161,39 +166,41 @@ func (c *chartFiles) readFiles() (chart.Files, error) {
 	return contents, nil
 }
 
-func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables) *manifest.Problem {
-	same := c.valuesFrom == c.document && c.variables == variables
+func (c *chartFiles) readValues(files []namedPath, variables *manifest.Variables, allowance *manifest.Allowance) *manifest.Problem {
+	same, left := c.valuesFrom == c.document && c.variables == variables, *allowance
 	for i := 0; same && i < len(files); i++ {
-		same = files[i].err == nil && files[i].Untouched(c.valuesStamps[i])
+		same = files[i].err == nil && files[i].Untouched(c.valuesFiles[i].stamp) && left.Spend(c.valuesFiles[i].references, variables) == nil
 	}
 	if same {
+		*allowance = left
 		return nil
 	}
-	c.valuesFrom, c.variables = nil, variables
-	c.valuesStamps, c.valuesText = nil, nil
+	c.valuesFrom, c.variables, c.valuesFiles = nil, variables, nil
 	written := manifest.Written{}
 	var layers []tree.Map
 	for _, file := range files {
 		if file.err != nil {
 			return file.problem(file.err)
 		}
-		content, err := file.ReadIfChanged(source.Stamp{})
-		if err != nil {
+		at := manifest.Origin{Addon: c.document.From.Addon, File: file.written.Name}
+		if !path.IsAbs(at.File) {
+			at.File = path.Join(path.Dir(c.document.From.File), at.File)
+		}
+		text, content, err := file.ReadText(source.Stamp{})
+		if err != nil && !content.Changed {
 			c.frozen = c.frozen || errors.Is(err, source.ErrBeingWritten)
 			return file.problem(err)
 		}
-		documents, inFile, invalid := manifest.ParseValues(content.Data, variables)
+		references := text.References()
+		if err = cmp.Or(err, allowance.Spend(references, variables)); err != nil {
+			return problemIn(at, err)
+		}
+		documents, inFile, invalid := manifest.ParseValues(text, variables)
 		if invalid != nil {
-			at := manifest.Origin{Addon: c.document.From.Addon, File: file.written.Name, Line: invalid.Line}
-			if !path.IsAbs(at.File) {
-				at.File = path.Join(path.Dir(c.document.From.File), at.File)
-			}
-			return &manifest.Problem{Origin: at, Message: invalid.Message}
+			return problemIn(at, invalid)
 		}
 		written.Add(inFile)
-		text, _ := manifest.ToText(content.Data)
-		c.valuesText = append(c.valuesText, text...)
-		layers, c.valuesStamps = append(layers, documents...), append(c.valuesStamps, content.Stamp)
+		layers, c.valuesFiles = append(layers, documents...), append(c.valuesFiles, valuesFile{content.Stamp, references})
 	}
 	values := chart.MergeValues(append(layers, c.document.Values)...)
 	c.changed = c.changed || !reflect.DeepEqual(values, c.values)

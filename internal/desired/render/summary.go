@@ -62,8 +62,8 @@ func (c *chartFiles) digest() string {
 		stamp := c.stamps[name]
 		parts = append(parts, name, fmt.Sprint(stamp.Hash()))
 	}
-	for _, stamp := range c.valuesStamps {
-		parts = append(parts, fmt.Sprint(stamp.Hash()))
+	for _, file := range c.valuesFiles {
+		parts = append(parts, fmt.Sprint(file.stamp.Hash()))
 	}
 	return object.Digest(parts...)
 }

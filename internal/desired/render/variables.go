@@ -61,19 +61,21 @@ func readVariables(snapshot source.Snapshot, onHost []string) *variablesReading 
 }
 
 func (v *variablesReading) parse(name string, file source.Named, err error) map[string]manifest.Variable {
-	data, err := v.read(file, err)
-	if err != nil {
-		v.fail(manifest.Origin{File: name}, source.Reason(err))
-		return nil
+	var text manifest.Text
+	if err == nil {
+		text, _, err = file.ReadText(source.Stamp{})
 	}
 	// It is most likely being written, and without it the cluster would get the directory's defaults.
-	if name != source.VariablesFile && len(bytes.TrimSpace(data)) == 0 {
-		v.fail(manifest.Origin{File: name}, "the file is blank; if that is meant, write {} in it")
+	if err == nil && name != source.VariablesFile && len(bytes.TrimSpace(text)) == 0 {
+		err = errors.New("the file is blank; if that is meant, write {} in it")
+	}
+	if err != nil {
+		v.fail(name, err)
 		return nil
 	}
-	variables, invalid := manifest.ParseVariables(data)
+	variables, invalid := manifest.ParseVariables(text)
 	if invalid != nil {
-		v.fail(manifest.Origin{File: name, Line: invalid.Line}, invalid.Message)
+		v.fail(name, invalid)
 	}
 	for _, variable := range slices.Sorted(maps.Keys(variables)) {
 		if value := variables[variable]; value.LosesDigits() {
@@ -84,18 +86,9 @@ func (v *variablesReading) parse(name string, file source.Named, err error) map[
 	return variables
 }
 
-func (v *variablesReading) read(file source.Named, notFound error) ([]byte, error) {
-	if notFound != nil {
-		return nil, notFound
-	}
-	data, err := file.Read()
+func (v *variablesReading) fail(name string, err error) {
+	v.problems, v.Unusable = append(v.problems, *problemIn(manifest.Origin{File: name}, err)), name+" cannot be read"
 	v.unfinished = v.unfinished || errors.Is(err, source.ErrBeingWritten)
-	return data, err
-}
-
-func (v *variablesReading) fail(at manifest.Origin, message string) {
-	v.problems = append(v.problems, manifest.Problem{Origin: at, Message: message})
-	v.Unusable = at.File + " cannot be read"
 }
 
 func (v *variablesReading) readSecret(name string, definedIn source.File) manifest.Variable {
@@ -105,7 +98,11 @@ func (v *variablesReading) readSecret(name string, definedIn source.File) manife
 	}
 	file, err := find(name)
 	v.interest.Add(file.Interest)
-	data, err := v.read(file, err)
+	var data []byte
+	if err == nil {
+		data, err = file.Read()
+	}
+	v.unfinished = v.unfinished || errors.Is(err, source.ErrBeingWritten)
 	value := string(data)
 	// The line end after a single line is the editor's, or echo's.
 	if line := strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r"); !strings.Contains(line, "\n") {
@@ -129,19 +126,23 @@ func (r *Renderer) warnOfUnusedVariables(declared map[string]*declaration) {
 		return
 	}
 	unused := maps.Clone(r.reading.onlyOnHost)
-	use := func(text []byte) {
-		maps.DeleteFunc(unused, func(name, _ string) bool { return manifest.RefersTo(text, name) })
+	use := func(references manifest.References) {
+		for name := range references.Names() {
+			delete(unused, name)
+		}
 	}
 	for i, file := range r.snapshot.Files {
 		if stream := r.outputs[i].stream; stream != nil && declared[file.Origin.Addon] != nil {
-			use(stream.Source())
+			use(stream.References())
 		}
 	}
 	for _, chart := range r.charts {
 		if chart.unreadable != nil {
 			return
 		}
-		use(chart.valuesText)
+		for _, file := range chart.valuesFiles {
+			use(file.references)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		r.arranged.warnings = append(r.arranged.warnings, manifest.Problem{Origin: manifest.Origin{File: unused[name]}, Message: fmt.Sprintf(

@@ -86,6 +86,19 @@ func (f File) ReadIfChanged(previous Stamp) (Content, error) {
 	return Content{Stamp: stamp, Changed: true, Data: data}, nil
 }
 
+// ReadText is ReadIfChanged for a file that is to be parsed. If it is not text, the error is a *manifest.LineError, and the stamp is set.
+func (f File) ReadText(previous Stamp) (manifest.Text, Content, error) {
+	content, err := f.ReadIfChanged(previous)
+	if err != nil {
+		return nil, content, err
+	}
+	text, invalid := manifest.Decode(content.Data)
+	if invalid != nil {
+		return nil, content, invalid
+	}
+	return text, content, nil
+}
+
 // Hash is the same on every master.
 func Hash(data []byte) uint64 { return xxhash.Sum64(data) }
 

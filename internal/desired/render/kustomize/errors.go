@@ -38,7 +38,7 @@ func (g *guardedFS) mayHoldSecret(location string) bool {
 	if err != nil {
 		return false
 	}
-	text, invalid := manifest.ToText(data)
+	text, invalid := manifest.Decode(data)
 	if invalid != nil {
 		return true
 	}

@@ -101,7 +101,7 @@ func contains(data []byte, text string) bool { return bytes.Contains(data, []byt
 // inspect leaves most syntax errors to kustomize, since a generator's input need not be YAML.
 func (g *guardedFS) inspect(location string, data []byte) error {
 	isKustomization := source.IsKustomizationName(location)
-	text, invalid := manifest.ToText(data)
+	text, invalid := manifest.Decode(data)
 	if invalid != nil {
 		if isKustomization {
 			return invalid

@@ -49,7 +49,7 @@ func refuseRemote(value tree.Value, field string) error {
 		if !pluginFields.Has(field) {
 			return nil
 		}
-		for inline, invalid := range manifest.YAMLDocuments([]byte(written)) {
+		for inline, invalid := range manifest.YAMLDocuments(manifest.Text(written)) {
 			if invalid != nil {
 				return fmt.Errorf("%s: %s", field, invalid.Message)
 			}

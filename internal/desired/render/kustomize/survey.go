@@ -33,7 +33,7 @@ func (g *guardedFS) survey(folder string) (objects int, _ error) {
 		if g.refusal != nil {
 			return 0, g.refusal
 		}
-		text, invalid := manifest.ToText(data)
+		text, invalid := manifest.Decode(data)
 		if err != nil || invalid != nil {
 			continue
 		}
