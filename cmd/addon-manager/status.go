@@ -53,7 +53,7 @@ func (a *app) statusCommand() *cobra.Command {
 		} else {
 			printerFor(os.Stdout).Status(status, time.Now())
 		}
-		if faults := masters.Check(status); *check && len(faults) > 0 {
+		if faults := masters.Check(status, time.Now()); *check && len(faults) > 0 {
 			return errors.Join(err, fmt.Errorf("the check fails: %s", strings.Join(faults, "; ")))
 		}
 		return err

@@ -91,8 +91,9 @@ func (s *Set) timeline(ctx context.Context, addon string, objects []*object.Obje
 		}
 	}
 	t = rollback.NewTimeline(stored, rollback.Present(objects, record.Past()), record, inForce)
-	for _, value := range t.Secrets() {
-		mask.Add(value)
+	for _, v := range stored.Versions {
+		content, _ := v.Content()
+		content.AddTo(mask)
 	}
 	return t, nil
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 
-// renewCertificates makes charts forget the certificates that are due. If an addon is named and none is, it forgets them all.
+// renewCertificates makes charts renew the certificates that end soon. If an addon is named and none does, it renews them all.
 func (s *Set) renewCertificates(ctx context.Context, a hold.Approval) (steps []Step, _ error) {
 	if !slices.Contains(a.Holds, report.HoldCertificate) {
 		return nil, nil
@@ -51,12 +51,14 @@ func (s *Set) renew(ctx context.Context, id string, evenIfNoneIsDue bool) ([]mem
 		return nil, err
 	}
 	all := slices.Clone(update.Next.Certificates)
-	chosen := slices.DeleteFunc(slices.Clone(all), func(c memory.Certificate) bool { return !c.Due(time.Now()) })
+	chosen := slices.DeleteFunc(slices.Clone(all), func(c memory.Certificate) bool { return !c.EndsSoon(time.Now()) })
 	if len(chosen) == 0 && evenIfNoneIsDue {
 		chosen = all
 	}
 	if len(chosen) > 0 && !s.DryRun {
-		update.Next.Renew(chosen)
+		for _, c := range chosen {
+			update.Next.Renew = append(update.Next.Renew, c.ID)
+		}
 		_, err = s.home.SaveMemory(ctx, s.client, update)
 	}
 	return chosen, err
@@ -84,4 +86,26 @@ func (s *Set) deleteSecrets(ctx context.Context, label string, known int) error 
 		err = errors.Join(err, s.untilWritten(ctx, secret, s.deleter(ctx)))
 	}
 	return err
+}
+
+// copyMemories lets another set go on with what an addon's chart has generated, even if this set is deleted first.
+func (s *Set) copyMemories(ctx context.Context, addon string, to *Set) error {
+	for _, id := range s.ledger.Record(addon).Memories {
+		ours, err := s.home.LoadMemory(ctx, s.client, id)
+		if err != nil {
+			return err
+		}
+		if ours.Base == nil || s.DryRun {
+			continue
+		}
+		// One that is there is from an earlier stay of the addon, so it may be damaged as well.
+		theirs, err := to.home.LoadMemory(ctx, to.client, id)
+		if theirs.Next = ours.Next; err == nil || theirs.Base != nil {
+			_, err = to.home.SaveMemory(ctx, to.client, theirs)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot give the set %s what the chart generated: %w", to.home.Set, err)
+		}
+	}
+	return nil
 }

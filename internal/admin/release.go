@@ -46,6 +46,9 @@ func (s *Set) Release(ctx context.Context, addon string, to *Set) (Result, error
 		patch = func(*object.Object) tree.Map { return handIn(to.home.Set) }
 		summary += " to the set " + to.home.Set
 		to.DryRun = s.DryRun
+		if err := s.copyMemories(ctx, addon, to); err != nil {
+			return result, err
+		}
 		// The other set must know where to look, even before its files name the objects.
 		if err := to.update(ctx, func(l *ledger.Ledger) { expect(l, addon, objects) }); err != nil {
 			return result, err

@@ -42,9 +42,7 @@ func (s *Set) Rollback(ctx context.Context, addon string, to int) (Result, error
 	}
 	if inForce != nil {
 		content, _ := inForce.Content()
-		for _, value := range content.Variables {
-			mask.Add(value)
-		}
+		content.AddTo(mask)
 	}
 	if running, entry, cancels := timeline.Cancel(record, inForce); cancels && (to == 0 || to == running) {
 		return s.cancel(ctx, addon, timeline.Stored, running, entry)

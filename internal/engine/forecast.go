@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/addonmanager/addon-manager/internal/cluster/kube"
@@ -54,7 +56,16 @@ func Forecast(ctx context.Context, config Config) (report.Report, error) {
 	}
 	r := planned.Report
 	r.Waiting = nil
+	known := sets.New[string]()
 	for _, action := range foreseen(planned) {
+		// A diff also shows the version in force, which has secrets of its own.
+		for _, c := range e.inForce.byAddon[action.Addon] {
+			if action.Live != nil && !known.Has(c.Addon+"/"+c.Digest) {
+				known.Insert(c.Addon + "/" + c.Digest)
+				content, _ := c.Content()
+				content.AddTo(e.Mask)
+			}
+		}
 		change := action.Change
 		change.Diff = e.diffOf(action, replies[action.Key])
 		r.Changes = append(r.Changes, change)

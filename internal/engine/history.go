@@ -78,9 +78,7 @@ func (e *engine) readVersion(ctx context.Context, target rollback.Target) restor
 	} else if kube.Transient(err) {
 		wait = historyRetry
 	}
-	for _, value := range content.Secrets {
-		e.Mask.Add(value)
-	}
+	content.AddTo(e.Mask)
 	if err != nil {
 		return restored{err: err, retryAt: e.Clock.Now().Add(wait)}
 	}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Hidden stands in for a value.
@@ -29,6 +31,8 @@ type Mask struct {
 	parts   map[string]bool
 	lengths []int
 	forms   map[string][]string
+	// lines holds the Lines of all that is Derived.
+	lines sets.Set[string]
 }
 
 // Add makes a value known.
@@ -38,18 +42,28 @@ func (m *Mask) Add(value string) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.parts == nil {
-		m.parts, m.forms = map[string]bool{}, map[string][]string{}
+	if m.prepare(); m.forms[value] != nil {
+		return
 	}
-	m.forms[value] = formsOf(value)
+	m.forms[value] = slices.Compact(slices.Sorted(slices.Values(formsOf(value))))
 	for _, form := range m.forms[value] {
-		length := min(len(form), window)
-		for at := range len(form) - length + 1 {
-			m.parts[form[at:at+length]] = true
-		}
-		if !slices.Contains(m.lengths, length) {
-			m.lengths = append(m.lengths, length)
-		}
+		m.addForm(form)
+	}
+}
+
+func (m *Mask) prepare() {
+	if m.parts == nil {
+		m.parts, m.forms, m.lines = map[string]bool{}, map[string][]string{}, sets.New[string]()
+	}
+}
+
+func (m *Mask) addForm(form string) {
+	length := min(len(form), window)
+	for at := range len(form) - length + 1 {
+		m.parts[form[at:at+length]] = true
+	}
+	if !slices.Contains(m.lengths, length) {
+		m.lengths = append(m.lengths, length)
 	}
 }
 
@@ -92,7 +106,7 @@ func (m *Mask) empty() bool {
 	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return len(m.parts) == 0
+	return len(m.parts)+len(m.lines) == 0
 }
 
 // Text returns the text with every known value hidden.

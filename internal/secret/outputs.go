@@ -50,20 +50,20 @@ func (m *Mask) Objects(before, after tree.Map) (tree.Map, tree.Map) {
 	if m.empty() {
 		return before, after
 	}
-	replaces := m.replacements(after)
-	maskedBefore := rewrite(before, "", func(field, text string) string {
+	replaces := replacements(after, m.field)
+	maskedBefore := rewrite(before, placeOf(before), func(field, text string) string {
 		if replaces(field, text) != "" {
 			return "(hidden, former value)"
 		}
-		return m.Text(text)
+		return m.field(field, text)
 	})
-	return tree.MapAt(maskedBefore), tree.MapAt(rewrite(after, "", func(_, text string) string { return m.Text(text) }))
+	return tree.MapAt(maskedBefore), tree.MapAt(rewrite(after, placeOf(after), m.field))
 }
 
 // Former returns what an object held where its next version holds a secret.
 func (m *Mask) Former(before, after tree.Map) (values []string) {
-	replaces := m.replacements(after)
-	rewrite(before, "", func(field, text string) string {
+	replaces := replacements(after, m.literal)
+	rewrite(before, placeOf(before), func(field, text string) string {
 		if masked := replaces(field, text); masked != "" {
 			prefix, suffix := masked[:strings.Index(masked, Hidden)], masked[strings.LastIndex(masked, Hidden)+len(Hidden):]
 			values = append(values, strings.TrimSuffix(strings.TrimPrefix(text, prefix), suffix))
@@ -74,11 +74,11 @@ func (m *Mask) Former(before, after tree.Map) (values []string) {
 }
 
 // replacements returns a function that gives the masked text by which an object has replaced an earlier one, or "".
-func (m *Mask) replacements(after tree.Map) func(field, text string) string {
+func replacements(after tree.Map, mask func(field, text string) string) func(field, text string) string {
 	now, secrets := sets.New[string](), map[string]string{}
-	rewrite(after, "", func(field, text string) string {
+	rewrite(after, placeOf(after), func(field, text string) string {
 		now.Insert(text)
-		if masked := m.Text(text); masked != text {
+		if masked := mask(field, text); masked != text {
 			secrets[field] = masked
 		}
 		return text
@@ -111,6 +111,21 @@ func rewrite(value tree.Value, field string, replace func(field, text string) st
 			fields[replace(field+"/", key)] = rewrite(child, field+"/"+key, replace)
 		}
 		return fields
+	case nil:
+		return nil
+	}
+	if text := scalarText(value); replace(field+notText, text) != text {
+		return replace(field+notText, text)
 	}
 	return value
+}
+
+// notText ends the field of a number or a truth value. It is hidden only by its origin: a secret may be 1.
+const notText = "\x00"
+
+func (m *Mask) literal(field, text string) string {
+	if strings.HasSuffix(field, notText) {
+		return text
+	}
+	return m.Text(text)
 }

@@ -71,3 +71,15 @@ func ShellWord(word string) string {
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
+
+// DifferingSpan returns the part of a text that is left without the start and the end that another has too.
+func DifferingSpan(ours, theirs string) (from, to int) {
+	for from < min(len(ours), len(theirs)) && ours[from] == theirs[from] {
+		from++
+	}
+	to = len(ours)
+	for end := len(theirs); to > from && end > from && ours[to-1] == theirs[end-1]; end-- {
+		to--
+	}
+	return from, to
+}

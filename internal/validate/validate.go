@@ -46,7 +46,7 @@ type reading struct {
 }
 
 func newReading(ctx context.Context, o Options) reading {
-	return reading{Options: o, ctx: ctx, mask: &secret.Mask{}, results: map[string][]memory.Result{}}
+	return reading{Options: o, ctx: ctx, mask: &secret.Mask{}}
 }
 
 // Result is what was found.
@@ -67,6 +67,7 @@ func Check(ctx context.Context, options Options) Result {
 	if o.Previous == "" {
 		r = o.check(o.load(o.Directory))
 	} else {
+		o.results = map[string][]memory.Result{}
 		previous, _ := o.load(o.Previous)
 		desired, served := o.loadAfter(previous)
 		r = o.check(desired, served)

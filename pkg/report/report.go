@@ -96,6 +96,8 @@ type Addon struct {
 	Object Object `json:"object,omitzero"`
 	// TwoVersions is true while a workload of an earlier version runs beside its successor.
 	TwoVersions bool `json:"twoVersions,omitempty"`
+	// CertificateExpiry is when the first of the certificates that its chart generated ends.
+	CertificateExpiry time.Time `json:"certificateExpiry,omitzero"`
 	// Command lets a waiting addon through.
 	Command string `json:"command,omitempty"`
 	// RollbackAt is when its change is rolled back, unless it becomes healthy or makes progress.

@@ -175,11 +175,20 @@ func TestABadChartHoldsUpNoOther(t *testing.T) {
 	w.daemon("--prune-grace=0", "--prune-limit=100%")
 	w.awaitField("ConfigMap/NS-new/version", "/data/key", "1.x")
 
-	// Each turn is slow, so it is far from its limit of work.
 	w.writeChart("app", `{{ range 100000 }}{{ $_ := derivePassword 1 "long" "a" "b" "c" }}{{ end }}`)
 	w.awaitStatus(failure(inFile("app.yaml"), "still being rendered"))
 	w.write("other.yaml", configMap("other", "two"))
 	w.awaitField("ConfigMap/other", "/data/key", "two")
+
+	for cause, template := range map[string]string{
+		"stack":  `{{ $map := dict }}{{ $_ := set $map "self" $map }}{{ $map }}`,
+		"memory": `{{ $text := "x" }}{{ range 40 }}{{ $text = print $text $text }}{{ end }}`,
+	} {
+		w.writeChart("app", template)
+		w.awaitStatus(failure(inFile("app.yaml"), cause))
+		w.delete("ConfigMap/NS-new/version")
+		w.awaitField("ConfigMap/NS-new/version", "/data/key", "1.x")
+	}
 
 	w.writeChart("app", configMap("half", "v"), `{{ fail "no way" }}`)
 	w.awaitStatus(failure(inFile("app.yaml"), "app/templates/all.yaml:", "no way"), held("Deployment/NS-new/app", report.RuleComplete))

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"crypto/sha1"
+	"encoding/base32"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,8 +15,11 @@ import (
 )
 
 // stored is every object that is no Secret, and that the product may have written.
-func (w *world) stored() string {
-	return w.kubectl("get", "configmaps,deployments,events", "-o", "json") + w.field(w.statusRef(), "/data") + w.field(w.ledgerRef(), "/data") +
+func (w *world) stored() string { return w.records() + w.kubectl("get", "deployments", "-o", "json") }
+
+// records is those but for the workloads.
+func (w *world) records() string {
+	return w.kubectl("get", "configmaps,events", "-o", "json") + w.field(w.statusRef(), "/data") + w.field(w.ledgerRef(), "/data") +
 		w.kubectl("-n", "kube-system", "get", "leases", "-o", "json", "-l", "addon-manager/master-of="+w.set) +
 		w.kubectl("-n", "kube-system", "get", "events", "-o", "json", "--field-selector", "involvedObject.name=addon-manager-"+w.set)
 }
@@ -48,8 +54,15 @@ func TestNoSecretIsEverShown(t *testing.T) {
 		".charts/app/templates/all.yaml": {secret("chart", "data: {a: '{{ b64enc .Values.token }}', b: '{{ b64enc .Values.plain }}'}"), `{{ fail .Values.token }}`,
 			secret("chart", "stringData: {a: \"{{ .Values.plain }}"), secret("chart", "stringdata: {a: '{{ .Values.plain }}'}")},
 	}
+	inputs[".charts/app/templates/derived.yaml"] = []string{
+		deployment("derived", container(`image: app, env: [{name: A, value: 'db://{{ urlquery "a:" .Values.token | upper }}'}, {name: B, value: '{{ b32enc .Values.token }}'}]`)),
+		deployment("derived", container(`image: app, args: ['{{ sha1sum .Values.token | trunc 7 }}']`)),
+		deployment("derived"), deployment("derived"), configMap("refused-too", "v", labelled("a", "{{ b32enc .Values.token }}!")), `{{ fail (upper .Values.token) }}`,
+	}
 	vars := "--vars=" + w.onHost("vars.yaml", "{token: {file: "+w.onHost("token", "Yp6Token8w")+"}}")
 	markers := []string{marker, encoded, "Yp6Token8w", base64.StdEncoding.EncodeToString([]byte("Yp6Token8w"))}
+	// The chart puts these into a workload.
+	forms := []string{"YP6TOKEN8W", base32.StdEncoding.EncodeToString([]byte("Yp6Token8w")), fmt.Sprintf("%x", sha1.Sum([]byte("Yp6Token8w")))[:7]}
 	w.writeChart("app")
 	reader := w.as("-reader")
 	reader.grant(readOnly)
@@ -65,13 +78,14 @@ func TestNoSecretIsEverShown(t *testing.T) {
 	for round := range 8 {
 		write(round)
 		w.outlastPass(fmt.Sprint(round))
-		shown := w.stored()
+		shown := w.records()
 		for _, p := range []*process{w.start("validate", vars), w.start("render", vars), w.start("plan", vars), reader.start(append([]string{"plan"}, flags...)...),
 			w.start("history"), w.start("rollback", "plain", "--dry-run"), w.start("status")} {
 			p.wait()
 			shown += p.output()
 		}
-		w.omits(shown+daemon.output(), markers...)
+		w.omits(w.stored(), markers...)
+		w.omits(shown+daemon.output(), slices.Concat(markers, forms)...)
 	}
 }
 
@@ -109,4 +123,33 @@ func TestAStoredDigestConfirmsNoPassword(t *testing.T) {
 	w.mentions(w.exits(0, "sync"), "key was missing")
 	w.operate("delete", "--yes")
 	w.absent("Secret/kube-system/addon-manager-NS.key")
+}
+
+func TestNoFormOfASecretIsShownInADiff(t *testing.T) {
+	w := newWorld(t)
+	write := func(env string) {
+		w.writeChart("app", deployment("app", container(`image: "app:{{ .Values.tag }}", env: [{name: LEVEL, value: "v{{ .Values.tag }}"}, `+env+`]`)))
+	}
+	write(`{name: URL, value: 'db://app:{{ urlquery .Values.token }}@db'}, {name: PASSWORD, value: 'p{{ randAlphaNum 12 }}'}`)
+	use := func(tag string) { w.useChart("app", `values: {token: "${vars.token}", tag: `+tag+`}`) }
+	use("1")
+	vars := w.useToken("Fi@r/st")
+	first := w.exits(0, "plan", vars)
+	w.sync(vars)
+	markers := []string{"Fi%40r%2Fst", "Se%40co%2Fnd", w.field("Deployment/app", "/spec/template/spec/containers/0/env/2/value")}
+	w.mentions(first, "value: v1")
+	w.omits(first+w.exits(0, "render", vars), markers...)
+
+	use("2")
+	w.useToken("Se@co/nd")
+	w.omits(w.exits(0, "plan", vars), markers...)
+	w.sync(vars)
+
+	write("")
+	removal := w.exits(0, "plan", vars)
+	w.sync(vars)
+	back := w.exits(0, "rollback", "app", "--dry-run")
+	w.mentions(removal, "PASSWORD")
+	w.mentions(back, "PASSWORD")
+	w.omits(removal+back+w.exits(0, "history"), markers...)
 }

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/addonmanager/addon-manager/internal/secret"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/addonmanager/addon-manager/internal/object"
@@ -51,11 +53,19 @@ func (c ChartSource) equal(other ChartSource) bool { return reflect.DeepEqual(c,
 type Chart struct {
 	// Manifests and Hooks are in Helm's order of kinds.
 	Manifests, Hooks []*Manifest
-	Certificates     []memory.Certificate
+	// Certificates are those that it generated, and CertificateHolders the objects that have them, with no namespace.
+	Certificates       []memory.Certificate
+	CertificateHolders []object.Key
+	Derived            secret.Derived
 	// Remembers is true when it rests on a memory in the cluster.
 	Remembers bool
 	// Installed is true if it was rendered for a release that is installed: the set said so, or the render found Helm's record or live objects.
 	Installed bool
+}
+
+// HoldsCertificate reports whether an object has one that the chart, which may be nil, generated.
+func (c *Chart) HoldsCertificate(key object.Key) bool {
+	return c != nil && slices.Contains(c.CertificateHolders, object.Key{Kind: key.Kind, Name: key.Name})
 }
 
 // ParseRendered reads a document of a chart's output. As in Helm, the last of a repeated key counts.

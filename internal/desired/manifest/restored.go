@@ -17,6 +17,8 @@ type Restoration struct {
 	// Version stands in for the addon's.
 	Version   Version
 	Manifests []*Manifest
+	// Derived identifies its lines that depend on a secret.
+	Derived []string
 	// Restarts holds the restart mark of each workload that had one.
 	Restarts map[object.Key]string
 	// Untouched lists the objects that are neither written nor pruned meanwhile.

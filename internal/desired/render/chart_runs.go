@@ -66,11 +66,16 @@ type lastRender struct {
 	compared map[chart.Read]*object.Object
 	// unsaved is the failure to store the memory.
 	unsaved error
+	// renewAt is when the next of its certificates is due, or zero.
+	started, renewAt time.Time
+	renewal          *time.Timer
 }
 
 func (c *chartRun) stop() {
 	c.task.stop()
-	c.task = nil
+	if c.task = nil; c.renewal != nil {
+		c.renewal.Stop()
+	}
 }
 
 // RunCharts renders side by side the charts of which an input has changed. It reports whether Render may now give something else.
@@ -164,7 +169,8 @@ func (r *Renderer) startIfNeeded(ctx context.Context, c *chartRun, target Target
 	// Every object records its file, so that must not change with the chart's version.
 	from := manifest.Origin{Addon: c.document.From.Addon, File: c.document.From.File}
 	installed := target.installed(c.document)
-	outdated := c.changed || c.release != release || c.from != from || c.installChanged(installed) || c.clusterChanged(target)
+	outdated := c.changed || c.release != release || c.from != from || c.installChanged(installed) || c.clusterChanged(target) ||
+		!c.renewAt.IsZero() && !time.Now().Before(c.renewAt)
 	if !outdated && c.recheck && c.out != nil && target.Cluster != nil {
 		outdated = c.out.Outdated(ctx, r.inputOf(c, target), target.Cluster)
 	}
@@ -176,6 +182,7 @@ func (r *Renderer) startIfNeeded(ctx context.Context, c *chartRun, target Target
 	c.changed, c.retry.at = false, time.Time{}
 	c.lastRender = lastRender{installed: installed, release: release, from: from, served: target.Served, compared: map[chart.Read]*object.Object{}}
 	in := r.inputOf(c, target)
+	c.started = in.Now
 	var err error
 	if in.Files, err = c.readFiles(); err != nil {
 		c.out = &chart.Output{Failure: &chart.Failure{Message: err.Error()}}
@@ -194,6 +201,10 @@ func (r *Renderer) inputOf(c *chartRun, target Target) chart.Input {
 		Values: tree.Encode(c.values), ValuesWritten: c.written.Digest, Release: c.release, From: c.from,
 		KnowsRelease: installed != nil, Installed: ptr.Deref(installed, false),
 		Set: target.Set, ChartAddons: slices.Collect(maps.Keys(r.charts)),
+		Secrets: slices.Collect(maps.Values(c.written.Secrets)), KeepsResults: target.Results != nil, Now: time.Now(),
+	}
+	if installed == nil {
+		in.Former = target.Installations[c.from.Addon].Release
 	}
 	if target.Cluster == nil {
 		in.KubeVersion, in.Results = target.KubeVersion, target.Results[memory.ID(c.release.Namespace, c.release.Name)]
@@ -204,7 +215,10 @@ func (r *Renderer) inputOf(c *chartRun, target Target) chart.Input {
 }
 
 func (r *Renderer) collectChart(c *chartRun, target Target) {
-	c.out, c.task = &c.task.out, nil
+	if c.out, c.task = &c.task.out, nil; c.out.Failure == nil {
+		r.Mask.AddDerived(c.out.Chart.Derived)
+		r.awaitRenewal(c)
+	}
 	switch failure := c.out.Failure; {
 	case failure != nil && failure.Cause.IsRetried():
 		c.retry.later(&r.scheduler)
@@ -213,6 +227,18 @@ func (r *Renderer) collectChart(c *chartRun, target Target) {
 		target.Results[memory.ID(c.release.Namespace, c.release.Name)] = c.out.Memory.Results
 	case c.out.Update == nil:
 		c.retry = retry{}
+	}
+}
+
+// awaitRenewal passes over a certificate that the render has not renewed though it was due: the next would not either.
+func (r *Renderer) awaitRenewal(c *chartRun) {
+	for _, certificate := range c.out.Chart.Certificates {
+		if certificate.RenewAt.After(c.started) && (c.renewAt.IsZero() || certificate.RenewAt.Before(c.renewAt)) {
+			c.renewAt = certificate.RenewAt
+		}
+	}
+	if !c.renewAt.IsZero() {
+		c.renewal = time.AfterFunc(time.Until(c.renewAt), r.scheduler.notify)
 	}
 }
 

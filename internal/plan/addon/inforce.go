@@ -179,6 +179,11 @@ func copyFor(w *model.World, s *Step) *applied.Copy {
 // contentOf leaves out Jobs, which would run again. With no key, a digest does not tell whether the copy of a Secret is current.
 func contentOf(w *model.World, a *manifest.Addon) history.Content {
 	content := history.Content{Variables: a.Secrets}
+	if chart := w.Desired.Directory.Charts[a.Name]; a.Restored != nil {
+		content.Derived = a.Restored.Derived
+	} else if chart != nil {
+		content.Derived = chart.Derived.Lines
+	}
 	// The variables of a restored version may not be known.
 	if a.Secrets == nil && a.Restored == nil {
 		content.Variables = map[string]string{}

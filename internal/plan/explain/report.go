@@ -111,7 +111,7 @@ func Report(o Outcome) report.Report {
 	reasons, inForce := reasonsOf(o.Verdicts, o.Holds), o.addRepairs(d)
 	for _, a := range o.Items.Addons {
 		line := o.addonLine(d, a, inForce[a.Name])
-		line.TwoVersions = doubled.Has(a.Name)
+		line.TwoVersions, line.CertificateExpiry = doubled.Has(a.Name), certificateExpiry(w, a)
 		for _, h := range o.Steps.ByName[a.Name].Holds {
 			if held := reasons.line(w, h); h.Kind == report.HoldOrder {
 				line.Command = held.Command

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/text"
@@ -11,13 +12,16 @@ import (
 )
 
 // Check lists what is not well with a set, by its status and Leadership.
-func Check(status report.Report) (faults []string) {
+func Check(status report.Report, now time.Time) (faults []string) {
 	if status.Leadership != nil {
 		faults = checkLeadership(*status.Leadership)
 	}
 	for _, a := range status.Addons {
 		if a.State != report.Healthy && a.State != report.Released {
 			faults = append(faults, fmt.Sprintf("%s is %s", a.Name, a.State))
+		}
+		if !a.CertificateExpiry.IsZero() && now.After(a.CertificateExpiry) {
+			faults = append(faults, a.Name+" has a generated certificate that expired at "+a.CertificateExpiry.Format(time.RFC3339))
 		}
 		if a.TwoVersions {
 			faults = append(faults, a.Name+" runs in two versions")

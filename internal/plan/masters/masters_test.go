@@ -31,6 +31,8 @@ func TestCheck(t *testing.T) {
 		"passes that fail":      {func(s *Survey, _ *report.Report) { s.Presences[0].Reason = "its passes fail" }, "a leads, but"},
 		"an unhealthy addon":    {func(_ *Survey, r *report.Report) { r.Addons[0].State = report.Unhealthy }, "dns is Unhealthy"},
 		"two versions":          {func(_ *Survey, r *report.Report) { r.Addons[0].TwoVersions = true }, "two versions"},
+		"a valid certificate":   {func(_ *Survey, r *report.Report) { r.Addons[0].CertificateExpiry = now.Add(time.Second) }, ""},
+		"an expired one":        {func(_ *Survey, r *report.Report) { r.Addons[0].CertificateExpiry = now.Add(-time.Second) }, "certificate that expired"},
 		"a failure":             {func(_ *Survey, r *report.Report) { r.Failures = []report.Problem{{}} }, "1 failure"},
 		"a held prune":          {func(_ *Survey, r *report.Report) { r.Stale = []report.Stale{{Rule: report.RuleMassDeletion}} }, "1 hold"},
 		"what is left behind":   {func(_ *Survey, r *report.Report) { r.Stale = []report.Stale{{Rule: report.RuleWhitelist}} }, ""},
@@ -43,7 +45,7 @@ func TestCheck(t *testing.T) {
 		status := report.Report{Publisher: "run on a", Prune: report.PruneSettings{Enabled: true}, Addons: []report.Addon{{Name: "dns", State: report.Healthy}}}
 		c.change(&survey, &status)
 		status.Leadership = survey.Leadership(status.Publisher)
-		if got := strings.Join(Check(status), "; "); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+		if got := strings.Join(Check(status, now), "; "); !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

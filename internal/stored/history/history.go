@@ -6,8 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/addonmanager/addon-manager/internal/secret"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/stored/packed"
@@ -63,6 +66,8 @@ type Content struct {
 	Objects []Object `json:"objects"`
 	// Secrets are the values of secret variables in it and in the next version, so that they stay masked.
 	Secrets []string `json:"secrets,omitempty"`
+	// Derived identifies the lines in it and in the next version that depend on a secret, so that they stay masked too.
+	Derived []string `json:"derived,omitempty"`
 	// Variables holds by name the values of the secret variables that it was made with, or is nil if those are not known.
 	Variables map[string]string `json:"variables,omitzero"`
 }
@@ -91,6 +96,14 @@ func (o Object) Key() object.Key {
 func (o Object) Same(other Object) bool {
 	return o.ID == other.ID && (o.Digest != "" && o.Digest == other.Digest || len(o.Manifest)+len(o.Digest) == 0 && other.Digest == "" ||
 		len(o.Manifest) > 0 && bytes.Equal(o.Manifest, other.Manifest))
+}
+
+// AddTo makes what must stay hidden of it known to a mask.
+func (c Content) AddTo(mask *secret.Mask) {
+	for _, value := range slices.AppendSeq(slices.Clone(c.Secrets), maps.Values(c.Variables)) {
+		mask.Add(value)
+	}
+	mask.AddDerived(secret.Derived{Lines: c.Derived})
 }
 
 // SameObjects reports whether two versions have the same manifests.

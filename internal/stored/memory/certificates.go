@@ -5,8 +5,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"iter"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +14,7 @@ import (
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// RenewBefore is how long before its end a certificate is due for renewal.
+// RenewBefore is how long before its end a certificate is warned of, and the earliest that it is renewed by itself.
 const RenewBefore = 30 * 24 * time.Hour
 
 const (
@@ -29,67 +29,59 @@ type Certificate struct {
 	ID       string    `json:"id"`
 	Subject  string    `json:"subject"`
 	NotAfter time.Time `json:"notAfter"`
+	RenewAt  time.Time `json:"renewAt,omitzero"`
 }
 
-// Due reports whether it is time to renew it.
-func (c Certificate) Due(now time.Time) bool { return c.NotAfter.Sub(now) < RenewBefore }
+// Describe leaves out RenewAt.
+func Describe(c *x509.Certificate) Certificate {
+	return Certificate{ID: object.Digest(string(c.Raw)), Subject: c.Subject.CommonName, NotAfter: c.NotAfter.UTC()}
+}
+
+// EndsSoon reports whether it is warned of.
+func (c Certificate) EndsSoon(now time.Time) bool { return c.NotAfter.Sub(now) < RenewBefore }
 
 // IsPEM reports whether a text is or holds a key or a certificate, plain or in base64.
 func IsPEM(text string) bool {
 	return strings.Contains(text, pemStart) || strings.HasPrefix(text, pemStartInBase64)
 }
 
-// CertificatesIn finds the certificates in all the texts of a value, plain or in base64.
-func CertificatesIn(value tree.Value) (found []Certificate) {
-	for _, text := range tree.Texts(value) {
-		if !IsPEM(text) {
-			continue
-		}
-		rest, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			rest = []byte(text)
-		}
-		for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
-			if parsed, err := x509.ParseCertificate(block.Bytes); err == nil {
-				found = append(found, Certificate{object.Digest(string(block.Bytes)), parsed.Subject.CommonName, parsed.NotAfter.UTC()})
+// Blocks yields the keys and certificates in all the texts of a value, plain or in base64.
+func Blocks(value tree.Value) iter.Seq[*pem.Block] {
+	return func(yield func(*pem.Block) bool) {
+		for _, text := range tree.Texts(value) {
+			if !IsPEM(text) {
+				continue
 			}
+			rest, err := base64.StdEncoding.DecodeString(text)
+			if err != nil {
+				rest = []byte(text)
+			}
+			for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+				if !yield(block) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// CertificatesIn finds them in all the texts of a value.
+func CertificatesIn(value tree.Value) (found []Certificate) {
+	for block := range Blocks(value) {
+		if parsed, err := x509.ParseCertificate(block.Bytes); err == nil {
+			found = append(found, Describe(parsed))
 		}
 	}
 	return found
 }
 
-// Certificates returns those in the result.
-func (r Result) Certificates() []Certificate {
-	var value tree.Value
+// Decoded returns the value.
+func (r Result) Decoded() (value tree.Value) {
 	_ = json.Unmarshal(r.Value, &value)
-	return CertificatesIn(value)
+	return value
 }
 
-// Renew forgets some of the Certificates, so that the next render makes new ones. A certificate that
-// is signed by one of them follows by itself, since its call is then another.
-func (m *Memory) Renew(chosen []Certificate) {
-	holds := func(found []Certificate) bool {
-		return slices.ContainsFunc(found, func(c Certificate) bool {
-			return slices.ContainsFunc(chosen, func(d Certificate) bool { return c.ID == d.ID })
-		})
-	}
-	// The keys that signed Helm's certificates are lost, so those can only be replaced all together.
-	fromHelm := m.UnpinCertificates()
-	for id, seen := range m.Lookups {
-		if holds(CertificatesIn(seen)) {
-			m.Lookups[id], fromHelm = nil, true
-		}
-	}
-	m.Results = slices.DeleteFunc(m.Results, func(r Result) bool {
-		found := r.Certificates()
-		return holds(found) || fromHelm && len(found) > 0
-	})
-	m.Certificates = slices.DeleteFunc(m.Certificates, func(c Certificate) bool { return holds([]Certificate{c}) })
-}
-
-// UnpinCertificates gives up the keys and certificates that Helm had installed, and reports whether there were any.
-func (m *Memory) UnpinCertificates() bool {
-	before := len(m.Pins)
+// UnpinCertificates gives up the keys and certificates that Helm had installed.
+func (m *Memory) UnpinCertificates() {
 	maps.DeleteFunc(m.Pins, func(_, text string) bool { return IsPEM(text) })
-	return len(m.Pins) < before
 }

@@ -7,14 +7,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/stored/packed"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// Version is that of the format. Fields may be added within a version.
-const Version = 1
+// Version is the newest format. Fields may be added within a version. In version 1 every result has a Site.
+const Version = 2
 
 // Label names the set on each Secret that holds a memory.
 const Label = object.Prefix + "memory-of"
@@ -36,24 +37,69 @@ type Memory struct {
 	// Revision and Upgrade are what .Release says, until the next version.
 	Revision int  `json:"revision"`
 	Upgrade  bool `json:"upgrade,omitempty"`
-	// Objects is the digest of the last output, for a chart that asks for those two.
+	// Objects is the digest of the last output, for a chart that asks for those two or has Results.
 	Objects string `json:"objects,omitempty"`
-	// Results are in the order of their first calls.
+	// Results has one for each call of the last render, in their order, and then the unused ones.
 	Results []Result `json:"results,omitempty"`
+	// Traced is the fingerprint of where they landed. It is "" if they have no Places yet.
+	Traced string `json:"traced,omitempty"`
 	// Lookups holds by ID what lookup saw of the chart's own objects, until the next version. null is an absent one.
 	Lookups map[string]tree.Map `json:"lookups,omitempty"`
 	// Pins holds the texts that Helm had installed, by the digest of the place and of the text that we render there.
 	Pins map[string]string `json:"pins,omitempty"`
 	// Certificates lists those that the objects held at the last render.
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Renew holds the IDs of those that a person wants renewed now.
+	Renew []string `json:"renew,omitempty"`
+	// Keys holds the keys of the authorities that were made in place of Helm's, whose keys are lost.
+	Keys []string `json:"keys,omitempty"`
 }
 
 // Result is what a function returned that would return something else the next time.
 type Result struct {
-	// Call is the digest of the function and its arguments, and Site that of the place in the chart.
-	Call  string          `json:"call"`
-	Site  string          `json:"site"`
-	Value json.RawMessage `json:"value"`
+	// Call is the digest of the function and its arguments.
+	Call string `json:"call"`
+	// Site is the digest of the line that called it, which is all that version 1 knows of its place.
+	Site     string          `json:"site,omitempty"`
+	Function string          `json:"function,omitempty"`
+	Value    json.RawMessage `json:"value"`
+	Places   []Place         `json:"places,omitempty"`
+	// Unused is true for one that is kept in case its places come back.
+	Unused bool `json:"unused,omitempty"`
+}
+
+// Place is where a result landed.
+type Place struct {
+	// Field is the digest of the object and the path.
+	Field string `json:"field"`
+	Role  Role   `json:"role,omitempty"`
+	// Near holds for each side the digests of the words there, which tell apart the values in one field.
+	Near []string `json:"near,omitempty"`
+}
+
+// Role is the sort of a place, or "" for any other field.
+type Role string
+
+// The roles.
+const (
+	InSecret        Role = "secret"
+	InName          Role = "name"
+	InPodAnnotation Role = "pod"
+	// Checksum is that of a whole document, wherever it goes.
+	Checksum Role = "checksum"
+	// Mixed is a word that depends on several results.
+	Mixed Role = "mixed"
+)
+
+// IsWeak is true for a place that unrelated results have in common.
+func (r Role) IsWeak() bool { return r == InPodAnnotation || r == Checksum || r == Mixed }
+
+// SetVersion chooses the oldest format that holds it. A release that knows only version 1 can then still lead.
+func (m *Memory) SetVersion() {
+	m.Version = 1
+	if len(m.Keys) > 0 || slices.ContainsFunc(m.Results, func(r Result) bool { return r.Site == "" }) {
+		m.Version = Version
+	}
 }
 
 // ID names the memory of a release within its set.

@@ -3,6 +3,7 @@ package chart
 import (
 	"context"
 	"errors"
+	"time"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,7 +24,10 @@ type Input struct {
 	// Values is JSON, and ValuesWritten its digest with secret variables counted by name.
 	Values        []byte
 	ValuesWritten string
-	Release       manifest.Release
+	// Secrets holds the values of the secret variables in them.
+	Secrets []string
+	// Former is the release that the addon had, if that is another.
+	Release, Former manifest.Release
 	// Installed says whether an install of the release has completed. Unless the set KnowsRelease, the render looks for signs of one.
 	KnowsRelease, Installed bool
 	Set                     string
@@ -36,8 +40,11 @@ type Input struct {
 	Served *catalog.Catalog
 	// KubeVersion is asked of the cluster, if there is one.
 	KubeVersion string
-	// Results, with no cluster, are those of an earlier render.
-	Results []memory.Result
+	// Results, with no cluster, are those of an earlier render, and KeepsResults is true if there will be a later one.
+	Results      []memory.Result
+	KeepsResults bool
+	// Now decides which certificates are due.
+	Now time.Time
 }
 
 // MergeValues lays each map over those before it, as Helm does with its values files.
@@ -103,7 +110,7 @@ func CauseOf(err error) Cause {
 // request is the Input with what only the caller can find out.
 type request struct {
 	Input
-	MemoryKey object.Key
+	MemoryKey, FormerKey object.Key
 }
 
 var renderJob = worker.NewJob("chart", render)
@@ -114,6 +121,9 @@ func Render(ctx context.Context, pool *worker.Pool, in Input, cluster Cluster) O
 	var err error
 	if cluster != nil {
 		req.MemoryKey = cluster.MemoryKey(memory.ID(in.Release.Namespace, in.Release.Name))
+		if in.Former.Name != "" {
+			req.FormerKey = cluster.MemoryKey(memory.ID(in.Former.Namespace, in.Former.Name))
+		}
 		if req.KubeVersion, err = cluster.Version(ctx); err != nil {
 			return Output{Failure: &Failure{"cannot read the server's version: " + err.Error(), CauseOf(err)}}
 		}

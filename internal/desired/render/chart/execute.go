@@ -28,13 +28,15 @@ import (
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
-// prepared is a chart with its dependencies chosen, its values checked and its templates guarded.
+// prepared is a chart with its dependencies chosen and its values checked.
 type prepared struct {
 	chart        *helm.Chart
 	capabilities *common.Capabilities
 	definitions  []*manifest.Manifest
 	// usesRelease is true when a template may ask whether this is an install, or for the revision.
 	usesRelease, usesCapabilities, generatesCertificates bool
+	// marked is true once its templates tell their sites.
+	marked bool
 }
 
 var (
@@ -89,7 +91,11 @@ func (j *job) prepare() (p prepared, err error) {
 	}
 	p.note(tree.Encode(values))
 	for c := range withDependencies(p.chart) {
-		p.guard(c)
+		for _, file := range slices.Concat(c.Templates, c.Files) {
+			if !isNotes(file.Name) && !strings.HasSuffix(file.Name, ".md") {
+				p.note(file.Data)
+			}
+		}
 	}
 	return p, checkSchemas(p.chart, values)
 }
@@ -103,62 +109,78 @@ func (p *prepared) note(text []byte) {
 	}
 }
 
-// guard makes new files, since the aliases of a dependency share theirs.
-func (p *prepared) guard(c *helm.Chart) {
-	c.Templates = slices.Clone(c.Templates)
-	for i, file := range c.Templates {
-		if !isNotes(file.Name) {
-			p.note(file.Data)
-		}
-		c.Templates[i] = &common.File{Name: file.Name, Data: []byte(guardFile(file.Name, string(file.Data)))}
-	}
-	for _, file := range c.Files {
-		if !strings.HasSuffix(file.Name, ".md") {
-			p.note(file.Data)
-		}
-	}
-}
-
 func isNotes(name string) bool { return strings.HasSuffix(name, "NOTES.txt") }
+
+// run says how the templates are run.
+type run struct {
+	answer answerer
+	// shift is added to the time.
+	shift time.Duration
+	// isProbe is true if the output is only compared. With altersSecrets, the secret variables and what lookup finds in Secrets are altered.
+	isProbe, altersSecrets bool
+	// strict lets a probe fail as the real run would.
+	strict bool
+}
 
 // execution is one run of the templates.
 type execution struct {
+	memory  *memory.Memory
 	calls   *calls
 	lookups *lookups
+	// outputs and parsed are by template.
+	outputs map[string]string
+	parsed  map[string][]*manifest.Manifest
 	// objects lacks the definitions.
-	objects []*manifest.Manifest
+	objects     []*manifest.Manifest
+	fingerprint string
 }
 
-// execute adds to the memory the results that it lacks. shift is added to the time.
-func (j *job) execute(m *memory.Memory, shift time.Duration) (*execution, error) {
+func (j *job) runTemplates(m *memory.Memory, r run) (*execution, error) {
 	e := &execution{
-		calls:   &calls{memory: m, needMemory: j.needMemory, shift: shift, counts: map[string]int{}, used: sets.New[int]()},
-		lookups: &lookups{reader: j.reader, memory: m, asked: sets.New[Read]()},
+		memory: m, calls: &calls{answer: r.answer, needMemory: j.needMemory, shift: r.shift},
+		lookups: &lookups{reader: j.reader, memory: m, asked: sets.New[Read](), onlyKnown: r.isProbe},
 	}
-	functions := e.calls.functions()
-	functions["lookup"], functions["_guard"] = e.lookups.lookup, guardText
+	functions, given := e.calls.functions(), j.values()
+	functions["lookup"] = e.lookups.lookup
+	if r.isProbe && !r.strict {
+		beLenient(functions)
+	}
+	if r.altersSecrets {
+		j.alterSecrets(functions, given)
+	}
 	release := common.ReleaseOptions{Name: j.Release.Name, Namespace: j.Release.Namespace, Revision: m.Revision, IsUpgrade: m.Upgrade, IsInstall: !m.Upgrade}
-	values, err := commonutil.ToRenderValuesWithSchemaValidation(j.chart, j.values(), release, j.capabilities, true)
+	values, err := commonutil.ToRenderValuesWithSchemaValidation(j.chart, given, release, j.capabilities, true)
 	if err != nil {
 		return e, err
 	}
-	outputs, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), j.chart, values)
-	if err != nil {
+	if e.outputs, err = (engine.Engine{CustomTemplateFuncs: functions}).RenderWithContext(context.Background(), j.chart, values); err != nil {
 		return e, explain(err)
 	}
 	size := 0
-	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		if size += len(outputs[name]); size > maxBytes {
+	for _, name := range slices.Sorted(maps.Keys(e.outputs)) {
+		if size += len(e.outputs[name]); size > maxBytes {
 			return e, fmt.Errorf("%s: the output is larger than %d MiB", name, maxBytes>>20)
 		}
-		if isNotes(name) {
-			continue
-		}
-		found, err := j.parse(name, outputs[name])
-		if err != nil {
+	}
+	maps.DeleteFunc(e.outputs, func(name, _ string) bool { return isNotes(name) })
+	return e, nil
+}
+
+// execute also parses the output.
+func (j *job) execute(m *memory.Memory, r run) (*execution, error) {
+	e, err := j.runTemplates(m, r)
+	last := j.last
+	if j.last = e; err != nil {
+		return e, err
+	}
+	e.parsed = map[string][]*manifest.Manifest{}
+	for _, name := range slices.Sorted(maps.Keys(e.outputs)) {
+		if last != nil && last.parsed[name] != nil && last.outputs[name] == e.outputs[name] {
+			e.parsed[name] = last.parsed[name]
+		} else if e.parsed[name], err = j.parse(name, e.outputs[name]); err != nil {
 			return e, err
 		}
-		e.objects = append(e.objects, found...)
+		e.objects = append(e.objects, e.parsed[name]...)
 	}
 	slices.SortStableFunc(e.objects, func(a, b *manifest.Manifest) int {
 		return cmp.Or(cmp.Compare(kindRank(a), kindRank(b)), strings.Compare(a.Written.Kind, b.Written.Kind))
@@ -195,14 +217,14 @@ func (j *job) parse(template, text string) (manifests []*manifest.Manifest, _ er
 }
 
 var (
-	// column would be wrong, since the guards shift it.
-	column    = regexp.MustCompile(`(/[^\s:]+:\d+):\d+`)
-	guardCall = regexp.MustCompile(`executing "[^"]*" at <_\w+[^>]*>:\s+error calling _\w+:`)
+	// column would be wrong in a template with marks.
+	column   = regexp.MustCompile(`(/[^\s:]+:\d+):\d+`)
+	markCall = regexp.MustCompile(`executing "[^"]*" at <_\w+[^>]*>:\s+error calling _\w+:`)
 )
 
-// explain puts Helm's message on one line, as if the templates had no guards.
+// explain puts Helm's message on one line, as if the templates had no marks.
 func explain(err error) error {
 	const longest = 800
-	message := guardMarks.ReplaceAllString(guardCall.ReplaceAllString(err.Error(), ""), "")
+	message := marks.ReplaceAllString(markCall.ReplaceAllString(err.Error(), ""), "")
 	return errors.New(text.Shorten(strings.Join(strings.Fields(column.ReplaceAllString(message, "$1")), " "), longest))
 }

@@ -5,17 +5,13 @@ import (
 	"errors"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"text/template"
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
-	"helm.sh/helm/v4/pkg/chart/common"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
@@ -27,20 +23,13 @@ var volatile = strings.Fields(`
 	randAlpha randAlphaNum randAscii randNumeric randBytes randInt shuffle uuidv4 now ago bcrypt htpasswd encryptAES
 	genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey genSignedCert genSignedCertWithKey`)
 
-var (
-	volatileName   = regexp.MustCompile(`\b(` + strings.Join(volatile, "|") + `)\b`)
-	sprigFunctions = sync.OnceValue(sprig.TxtFuncMap)
-)
+var sprigFunctions = sync.OnceValue(sprig.TxtFuncMap)
 
 // around returns a function of the same type that does its work through wrap.
 func around(function any, wrap func(args []reflect.Value, call func() []reflect.Value) []reflect.Value) any {
 	original := reflect.ValueOf(function)
-	call := original.Call
-	if original.Type().IsVariadic() {
-		call = original.CallSlice
-	}
 	return reflect.MakeFunc(original.Type(), func(args []reflect.Value) []reflect.Value {
-		return wrap(args, func() []reflect.Value { return call(args) })
+		return wrap(args, func() []reflect.Value { return original.Call(args) })
 	}).Interface()
 }
 
@@ -51,36 +40,28 @@ func must(err error) {
 	}
 }
 
-// calls answers the volatile functions from a memory, and adds to it what it lacks.
+// answerer gives the result for a call, which comes with no value, or false to have it drawn.
+type answerer func(index int, call memory.Result) (memory.Result, bool)
+
+func drawAll(int, memory.Result) (memory.Result, bool) { return memory.Result{}, false }
+
+// calls answers the volatile functions during one run.
 type calls struct {
-	memory     *memory.Memory
+	answer     answerer
 	needMemory func() error
 	// shift is added to the time.
 	shift time.Duration
+	sites sites
 
-	// template is the one whose output is being made, and line the digest of the line that calls.
-	template, line string
-	counts         map[string]int
-	// used holds the indexes of the results that were asked for.
-	used sets.Set[int]
+	// made has one result for each call, and drawn says which are new.
+	made  []memory.Result
+	drawn []bool
+	// checksums holds those of texts with several lines.
+	checksums []string
 }
 
 func (c *calls) functions() template.FuncMap {
 	functions := template.FuncMap{
-		"_site": func(line string) string {
-			c.line = line
-			return ""
-		},
-		"_enter": func(dot any) string {
-			top, _ := dot.(common.Values)
-			if plain, isPlain := dot.(tree.Map); isPlain {
-				top = plain
-			}
-			if template, known := top["Template"].(common.Values); known {
-				c.template, _ = template["Name"].(string)
-			}
-			return ""
-		},
 		// Sprig's are in the order of a map.
 		"keys": func(dicts ...tree.Map) []string {
 			keys := []string{}
@@ -103,31 +84,79 @@ func (c *calls) functions() template.FuncMap {
 			function = func() time.Time { return time.Now().Add(c.shift) }
 		}
 		functions[name] = around(function, func(args []reflect.Value, call func() []reflect.Value) []reflect.Value {
-			return c.answer(name, reflect.TypeOf(function), args, call)
+			return c.call(name, reflect.TypeOf(function), args, call)
 		})
 	}
+	for _, name := range []string{"sha1sum", "sha256sum", "sha512sum", "adler32sum"} {
+		functions[name] = func(text string) string {
+			sum := sprigFunctions()[name].(func(string) string)(text)
+			if strings.Contains(strings.TrimSpace(text), "\n") {
+				c.checksums = append(c.checksums, sum)
+			}
+			return sum
+		}
+	}
+	addClockReaders(functions)
+	c.sites.addTo(functions)
 	return functions
 }
 
-func (c *calls) answer(name string, signature reflect.Type, args []reflect.Value, call func() []reflect.Value) []reflect.Value {
+// addClockReaders makes the functions that would read the clock call now instead.
+func addClockReaders(functions template.FuncMap) {
+	now := functions["now"].(func() time.Time)
+	for name, at := range map[string]int{"date": 1, "dateInZone": 1, "date_in_zone": 1, "htmlDate": 0, "htmlDateInZone": 0, "durationRound": 0} {
+		functions[name] = around(sprigFunctions()[name], func(args []reflect.Value, call func() []reflect.Value) []reflect.Value {
+			switch given := args[at].Interface().(type) {
+			case time.Time:
+				if name == "durationRound" {
+					args[at] = reflect.ValueOf(int64(now().Sub(given)))
+				}
+			case *time.Time, int64, int, int32:
+			default:
+				if name != "durationRound" {
+					args[at] = reflect.ValueOf(now())
+				}
+			}
+			return call()
+		})
+	}
+}
+
+const maxResults = 5000
+
+func (c *calls) call(name string, signature reflect.Type, args []reflect.Value, draw func() []reflect.Value) []reflect.Value {
 	must(c.needMemory())
-	wanted := c.identify(name, args)
-	at := slices.IndexFunc(c.memory.Results, func(r memory.Result) bool { return r.Call == wanted.Call && r.Site == wanted.Site })
-	if at < 0 {
-		if len(c.memory.Results) >= maxResults {
-			panic(errTooMuchToRemember)
-		}
-		results := call()
+	if len(c.made) >= maxResults {
+		panic(errors.New("it generates more random values than a Secret can hold"))
+	}
+	parts := []string{name}
+	for _, arg := range args {
+		parts = append(parts, string(tree.Encode(arg.Interface())))
+	}
+	call := memory.Result{Function: name, Call: object.Digest(parts...)}
+	call.Site = c.sites.next(call.Call)
+	result, known := c.answer(len(c.made), call)
+	if known = known && (name != "randInt" || result.Call == call.Call || isInRange(result.Value, args)); !known {
+		results := draw()
 		if len(results) > 1 && !results[1].IsNil() {
 			return results
 		}
-		wanted.Value = tree.Encode(results[0].Interface())
-		at, c.memory.Results = len(c.memory.Results), append(c.memory.Results, wanted)
+		result = memory.Result{Value: tree.Encode(results[0].Interface())}
 	}
-	c.used.Insert(at)
+	result.Function, result.Call, result.Unused = name, call.Call, false
+	c.made, c.drawn = append(c.made, result), append(c.drawn, !known)
 	// A new result is decoded too, so that it is the same now as it will be later.
+	return decodeResult(signature, result.Value)
+}
+
+func isInRange(value json.RawMessage, bounds []reflect.Value) bool {
+	var number int64
+	return json.Unmarshal(value, &number) == nil && number >= bounds[0].Int() && number < bounds[1].Int()
+}
+
+func decodeResult(signature reflect.Type, data json.RawMessage) []reflect.Value {
 	value := reflect.New(signature.Out(0))
-	if json.Unmarshal(c.memory.Results[at].Value, value.Interface()) != nil {
+	if json.Unmarshal(data, value.Interface()) != nil {
 		panic(errors.New("its remembered result is damaged"))
 	}
 	results := []reflect.Value{value.Elem()}
@@ -135,40 +164,4 @@ func (c *calls) answer(name string, signature reflect.Type, args []reflect.Value
 		results = append(results, reflect.Zero(signature.Out(1)))
 	}
 	return results
-}
-
-const maxResults = 5000
-
-var errTooMuchToRemember = errors.New("it generates more random values than a Secret can hold")
-
-// identify does not go by line numbers or by the order of all calls, which other values and versions change.
-func (c *calls) identify(name string, args []reflect.Value) memory.Result {
-	parts := []string{name}
-	for _, arg := range args {
-		parts = append(parts, string(tree.Encode(arg.Interface())))
-	}
-	call := object.Digest(parts...)
-	place := object.Digest(call, c.template, c.line)
-	c.counts[place]++
-	return memory.Result{Call: call, Site: object.Digest(place, strconv.Itoa(c.counts[place]))}
-}
-
-// followMoved gives each new call the result of the same call at a place that is no longer reached, as
-// after a template was edited or renamed. The first known results are old. It reports whether any moved.
-func (c *calls) followMoved(known int) (moved bool) {
-	results, taken := c.memory.Results[:known:known], c.used.Clone()
-	for _, fresh := range c.memory.Results[known:] {
-		at := 0
-		for at < known && (taken.Has(at) || results[at].Call != fresh.Call) {
-			at++
-		}
-		if at == known {
-			results = append(results, fresh)
-			continue
-		}
-		results[at].Site, moved = fresh.Site, true
-		taken.Insert(at)
-	}
-	c.memory.Results = results
-	return moved
 }

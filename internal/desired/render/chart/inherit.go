@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
-	"unicode/utf8"
+
+	"github.com/addonmanager/addon-manager/internal/desired/render/generated"
 
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
 
@@ -52,9 +50,9 @@ func (j *job) inherit(m *memory.Memory, first *execution, failure error) (*execu
 	if j.installed = j.Installed || !j.KnowsRelease; j.installed {
 		m.Revision, m.Upgrade = installed.revision, true
 	}
-	e, err := j.execute(m, 0)
-	if err == nil && j.recoverTexts(m, e.objects, installed) {
-		e, err = j.execute(m, 0)
+	e, err := j.generate(m, change{})
+	if err == nil {
+		e, err = j.recoverTexts(m, e, installed, false)
 	}
 	if err != nil || !installed.same {
 		return e, err
@@ -62,9 +60,8 @@ func (j *job) inherit(m *memory.Memory, first *execution, failure error) (*execu
 	if m.Upgrade && m.Revision == 1 && j.usesRelease {
 		e = j.upgradeUnlessPodsDiffer(m, e)
 	}
-	// What differs between two runs is generated. The shift changes every part of a date.
-	const shift = 400*24*time.Hour + time.Hour + time.Minute + time.Second
-	other, err := j.execute(&memory.Memory{Revision: m.Revision, Upgrade: m.Upgrade}, shift)
+	// What differs between two runs is generated.
+	other, err := j.execute(&memory.Memory{Revision: m.Revision, Upgrade: m.Upgrade}, run{answer: drawAll, shift: generated.Shift})
 	if err == nil {
 		m.Pins = j.findPins(e.objects, other.objects, installed)
 	}
@@ -73,13 +70,14 @@ func (j *job) inherit(m *memory.Memory, first *execution, failure error) (*execu
 
 // upgradeUnlessPodsDiffer goes on rendering Helm's install as one, if an upgrade would restart pods.
 func (j *job) upgradeUnlessPodsDiffer(m *memory.Memory, upgrade *execution) *execution {
-	m.Upgrade = false
-	install, err := j.execute(m, 0)
-	if err == nil && !reflect.DeepEqual(podTemplates(install.objects), podTemplates(upgrade.objects)) {
-		return install
+	asInstall := m.Clone()
+	asInstall.Upgrade = false
+	install, err := j.generate(asInstall, change{})
+	if err != nil || reflect.DeepEqual(podTemplates(install.objects), podTemplates(upgrade.objects)) {
+		return upgrade
 	}
-	m.Upgrade = true
-	return upgrade
+	*m, install.memory, install.lookups.memory = *asInstall, m, m
+	return install
 }
 
 func podTemplates(rendered []*manifest.Manifest) map[object.Key]tree.Map {
@@ -99,16 +97,7 @@ func (j *job) appliedByUs(live *object.Object) (tree.Map, bool) {
 
 // appliedByHelm is for a release whose record was deleted too early, or is not in Secrets.
 func (j *job) appliedByHelm(live *object.Object) (tree.Map, bool) {
-	fields := maps.Clone(live.Tree())
-	if live.Kind == object.Secret {
-		// The chart may have written any key as stringData.
-		plain := tree.Map{}
-		for key := range tree.MapAt(fields, "data") {
-			plain[key] = fromBase64(tree.String(fields, "data", key))
-		}
-		fields["stringData"] = plain
-	}
-	return fields, live.HelmRelease() == j.Release.String()
+	return live.Tree(), live.HelmRelease() == j.Release.String()
 }
 
 // liveInstallation is nil unless applied accepts one of the first few objects.
@@ -205,89 +194,4 @@ func fromBase64(text string) string {
 		return ""
 	}
 	return string(data)
-}
-
-// recoverTexts replaces each random text that an object shows with the one that is installed in its place.
-// Unlike a pin, that holds wherever the chart uses it later. It reports whether it replaced any.
-func (j *job) recoverTexts(m *memory.Memory, rendered []*manifest.Manifest, installed *installation) (replaced bool) {
-	var ours, theirs []string
-	for _, o := range rendered {
-		for path, text := range tree.Texts(o.Tree()) {
-			if there := tree.String(installed.objects[j.keyOf(o)], path...); there != "" && there != text {
-				ours, theirs = append(ours, text), append(theirs, there)
-			}
-		}
-	}
-	for i, result := range m.Results {
-		var generated string
-		if json.Unmarshal(result.Value, &generated) != nil || generated == "" || json.Unmarshal(result.Value, new(time.Time)) == nil {
-			continue
-		}
-		for at := range ours {
-			if found := counterpart(generated, ours[at], theirs[at]); found != "" && utf8.ValidString(found) {
-				m.Results[i].Value, replaced = tree.Encode(found), true
-				break
-			}
-		}
-	}
-	return replaced
-}
-
-// counterpart returns what theirs holds where ours holds the generated text, or "".
-func counterpart(generated, ours, theirs string) string {
-	// A shorter one may be in a longer text by chance.
-	const unmistakable = 6
-	for ; ours != "" && theirs != ""; ours, theirs = fromBase64(ours), fromBase64(theirs) {
-		at := strings.Index(ours, generated)
-		end := at + len(generated)
-		switch {
-		case ours == generated:
-			return theirs
-		case at >= 0 && len(generated) >= unmistakable && end <= len(theirs) && (len(ours) == len(theirs) || at > 0 && ours[:at] == theirs[:at]):
-			return theirs[at:end]
-		}
-	}
-	return ""
-}
-
-func pinID(m *manifest.Manifest, path []string, text string) string {
-	// The indexes of lists shift with other values.
-	fields := slices.DeleteFunc(slices.Clone(path), func(step string) bool { return strings.Trim(step, "0123456789") == "" })
-	return object.Digest(m.ID(), strings.Join(fields, "/"), text)
-}
-
-// findPins is for what cannot be traced back to a call: certificates, dates, and checksums of generated values.
-func (j *job) findPins(rendered, again []*manifest.Manifest, installed *installation) map[string]string {
-	pins, others := map[string]string{}, map[object.Key]tree.Map{}
-	for _, o := range again {
-		others[o.Key] = o.Tree()
-	}
-	for _, o := range rendered {
-		for path, text := range tree.Texts(o.Tree()) {
-			there := tree.String(installed.objects[j.keyOf(o)], path...)
-			// At Helm's install, a checksum was of values that no lookup can find.
-			isChecksum := strings.HasPrefix(tree.Dotted(path), "spec.template.metadata.annotations.")
-			if there != "" && there != text && (isChecksum || tree.String(others[o.Key], path...) != text) {
-				pins[pinID(o, path, text)] = there
-			}
-		}
-	}
-	return pins
-}
-
-func applyPins(rendered []*manifest.Manifest, pins map[string]string) []*manifest.Manifest {
-	if len(pins) == 0 {
-		return rendered
-	}
-	pinned := make([]*manifest.Manifest, len(rendered))
-	for i, o := range rendered {
-		pinned[i] = o.Edited(func(document tree.Map) {
-			for path, text := range tree.Texts(document) {
-				if there, found := pins[pinID(o, path, text)]; found {
-					tree.Set(document, there, path...)
-				}
-			}
-		})
-	}
-	return pinned
 }

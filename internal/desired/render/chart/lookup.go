@@ -19,6 +19,10 @@ type lookups struct {
 	memory *memory.Memory
 	// asked holds what was answered from the cluster, and not from the memory.
 	asked sets.Set[Read]
+	// onlyKnown is for a probe, which asks the cluster nothing new.
+	onlyKnown bool
+	// foundSecret is true once an answer had a Secret in it.
+	foundSecret bool
 }
 
 func (l *lookups) lookup(apiVersion, kind, namespace, name string) (tree.Map, error) {
@@ -37,9 +41,14 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (tree.Map, er
 		namespace = ""
 	}
 	read := Read{resource, object.Key{Kind: resource.Kind, Namespace: namespace, Name: name}}
+	_, isKnown := l.objects[read]
+	if _, isRemembered := l.memory.Lookups[read.Key.ID()]; l.onlyKnown && !isKnown && !isRemembered && l.lists[read] == nil {
+		return tree.Map{}, nil
+	}
 	if name == "" {
 		items, err := l.list(read)
 		l.asked.Insert(read)
+		l.foundSecret = l.foundSecret || resource.Kind == object.Secret && len(items) > 0
 		return tree.Clone(tree.Map{"apiVersion": apiVersion, "kind": kind + "List", "metadata": tree.Map{}, "items": items}), err
 	}
 	if err := l.needMemory(); err != nil {
@@ -58,6 +67,7 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (tree.Map, er
 	if seen == nil {
 		return tree.Map{}, nil
 	}
+	l.foundSecret = l.foundSecret || resource.Kind == object.Secret
 	return tree.Decode(tree.Encode(seen))
 }
 

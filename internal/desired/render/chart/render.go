@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/addonmanager/addon-manager/internal/desired/render/certificate"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
@@ -23,7 +25,9 @@ type job struct {
 	files *unpacked
 	// installed is Input.Installed, or what the render has found.
 	installed bool
-	out       Output
+	// last is the latest run of the templates that was no probe.
+	last *execution
+	out  Output
 }
 
 // render is what the worker does. Its Update has only an ID.
@@ -38,7 +42,7 @@ func render(req request, ask func(question) answer) (out Output) {
 	err := j.run()
 	j.out.UsesAPIVersions = j.usesCapabilities || j.lookedUp
 	if j.out.Failure = j.failure; j.failure == nil && err != nil {
-		j.out.Failure = &Failure{Message: err.Error()}
+		j.out.Failure = &Failure{Message: j.withoutSecrets(err).Error()}
 	}
 	if j.out.Failure != nil {
 		j.out.Chart, j.out.Update = nil, nil
@@ -65,11 +69,11 @@ func (j *job) run() (err error) {
 		return err
 	}
 	fresh := &memory.Memory{
-		Version: memory.Version, Addon: j.From.Addon, Revision: 1, Results: slices.Clone(j.Results),
+		Version: 1, Addon: j.From.Addon, Revision: 1, Results: slices.Clone(j.Results),
 		Chart: j.out.Digest, Values: object.Digest(string(j.Values)), ValuesWritten: j.ValuesWritten,
 	}
 	if !j.hasCluster() {
-		e, err := j.executeAfterChange(fresh)
+		e, err := j.generate(fresh, change{chart: true})
 		if err == nil {
 			j.finish(fresh, e)
 		}
@@ -84,9 +88,11 @@ func (j *job) runWithMemory(m *memory.Memory) error {
 	var err error
 	if !j.usesRelease {
 		j.probing = true
-		e, err = j.execute(m, 0)
+		e, err = j.execute(m, run{answer: drawAll})
 		if j.probing {
-			j.conclude(m, e)
+			if err == nil {
+				j.conclude(m, e)
+			}
 			return err
 		}
 	}
@@ -95,23 +101,20 @@ func (j *job) runWithMemory(m *memory.Memory) error {
 	var stored *memory.Memory
 	if base != nil {
 		j.out.Reads[read] = Fingerprint(base)
-		if stored, err = memory.From(base); err != nil {
-			return fmt.Errorf("cannot use what it generated earlier, in %s: %w", read.Key, err)
+		if stored, err = decodeMemory(base); err != nil {
+			return err
 		}
 		m, e, err = j.resumeOrRevise(stored, m)
 	} else {
-		if j.installed {
-			m.Revision, m.Upgrade = 2, true
-		}
-		e, err = j.execute(m, 0)
-		if unread == nil && j.failure == nil && (j.usesRelease || len(m.Results) > 0 || j.foundOwn(e.objects)) {
-			e, err = j.inherit(m, e, err)
-		}
+		m, e, err = j.begin(m, unread == nil)
+	}
+	if err == nil {
+		e, err = j.renewCertificates(m, e)
 	}
 	if err == nil {
 		j.conclude(m, e)
 	}
-	needed := stored != nil || j.usesRelease || len(m.Results)+len(m.Lookups) > 0
+	needed := stored != nil || j.usesRelease || len(m.Results)+len(m.Lookups) > 0 || err != nil && len(e.calls.made) > 0
 	switch {
 	case unread != nil && (needed || unread.Cause != Refused):
 		return j.failed(read.Key.String()+", which keeps what the chart generates", unread)
@@ -125,11 +128,25 @@ func (j *job) runWithMemory(m *memory.Memory) error {
 	return nil
 }
 
+func decodeMemory(secret *object.Object) (*memory.Memory, error) {
+	m, err := memory.From(secret)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use what it generated earlier, in %s: %w", secret.Key, err)
+	}
+	return m, nil
+}
+
+func changeFrom(stored, now *memory.Memory) change {
+	c := change{chart: stored.Chart != now.Chart, values: stored.Values != now.Values}
+	c.version = c.chart || c.values && stored.ValuesWritten != now.ValuesWritten
+	return c
+}
+
 // next returns the memory to render with. A new version of an installed chart is an upgrade, with the
 // next revision. A rotated secret is no new version.
 func (j *job) next(stored, now *memory.Memory) *memory.Memory {
 	m := stored.Clone()
-	newVersion := m.Chart != now.Chart || m.Values != now.Values && m.ValuesWritten != now.ValuesWritten
+	newVersion := changeFrom(stored, now).version
 	switch {
 	case newVersion && j.installed:
 		m.Revision++
@@ -149,12 +166,12 @@ func (j *job) resumeOrRevise(stored, now *memory.Memory) (m *memory.Memory, e *e
 		edited := stored.Clone()
 		edited.Chart = now.Chart
 		m = j.next(edited, now)
-		if e, err = j.resume(m, stored); err == nil && j.digestOf(e) == stored.Objects {
+		if e, err = j.resume(m, stored, change{chart: true}); err == nil && j.digestOf(e) == stored.Objects {
 			return m, e, nil
 		}
 	}
 	m = j.next(stored, now)
-	e, err = j.resume(m, stored)
+	e, err = j.resume(m, stored, changeFrom(stored, now))
 	return m, e, err
 }
 
@@ -166,31 +183,23 @@ func (j *job) digestOf(e *execution) string {
 	return object.Digest(digests...)
 }
 
-func (j *job) resume(m, stored *memory.Memory) (e *execution, err error) {
-	if m.Chart == stored.Chart {
-		e, err = j.execute(m, 0)
-	} else {
-		e, err = j.executeAfterChange(m)
+// resume renders with m, which has the results of stored.
+func (j *job) resume(m, stored *memory.Memory, c change) (*execution, error) {
+	e, err := j.generate(m, c)
+	if err != nil {
+		return e, err
 	}
 	// A new certificate would not fit those that Helm made.
-	if slices.ContainsFunc(m.Results[len(stored.Results):], func(r memory.Result) bool { return len(r.Certificates()) > 0 }) {
+	if slices.ContainsFunc(e.calls.made, func(r memory.Result) bool {
+		return len(memory.CertificatesIn(r.Decoded())) > 0 && !slices.ContainsFunc(stored.Results, func(s memory.Result) bool { return bytes.Equal(s.Value, r.Value) })
+	}) {
 		m.UnpinCertificates()
 	}
-	return e, err
-}
-
-// executeAfterChange is for another version of the chart, in which calls may have moved.
-func (j *job) executeAfterChange(m *memory.Memory) (*execution, error) {
-	// A call may take the result of another, as a certificate takes its authority.
-	const deepestChain = 4
-	known := len(m.Results)
-	for round := 0; ; round++ {
-		e, err := j.execute(m, 0)
-		if err != nil || round == deepestChain || !e.calls.followMoved(known) {
-			return e, err
-		}
-		m.Results = m.Results[:known]
+	if !c.version {
+		return e, nil
 	}
+	// An earlier version may have had from lookup what this one generates.
+	return j.recoverTexts(m, e, j.lookedUpEarlier(stored), true)
 }
 
 func (j *job) conclude(m *memory.Memory, e *execution) {
@@ -214,39 +223,36 @@ func (j *job) finish(m *memory.Memory, e *execution) {
 			result.Hooks = append(result.Hooks, o)
 		}
 	}
-	m.Objects, m.Certificates = "", nil
-	if j.usesRelease {
+	if m.Objects = ""; j.usesRelease || len(m.Results) > 0 {
 		m.Objects = j.digestOf(e)
 	}
-	if j.generatesCertificates {
-		m.Certificates = generatedCertificates(m, e, objects, j.values())
-	}
-	result.Certificates = m.Certificates
+	held := j.heldCertificates(m, objects)
+	m.Certificates, result.Certificates, result.CertificateHolders = held.List(), held.List(), held.Holders
+	result.Derived = j.findDerived(e, objects)
+	m.SetVersion()
 	j.out.Chart, j.out.Memory = result, m
 }
 
-// generatedCertificates lists those in the objects that renewing would replace: not those given in the values.
-func generatedCertificates(m *memory.Memory, e *execution, objects []*manifest.Manifest, values tree.Map) (held []memory.Certificate) {
-	var generated []memory.Certificate
-	for at := range e.calls.used {
-		generated = append(generated, m.Results[at].Certificates()...)
+// heldCertificates takes the objects as they are applied.
+func (j *job) heldCertificates(m *memory.Memory, objects []*manifest.Manifest) *certificate.Held {
+	if !j.generatesCertificates {
+		return &certificate.Held{}
 	}
-	for _, pinned := range m.Pins {
-		generated = append(generated, memory.CertificatesIn(pinned)...)
+	var found tree.List
+	for _, o := range j.objects {
+		found = append(found, shown(o))
 	}
-	for _, seen := range m.Lookups {
-		generated = append(generated, memory.CertificatesIn(seen)...)
+	return certificate.Find(m, objects, j.values(), found)
+}
+
+// renewCertificates renders again if any was due.
+func (j *job) renewCertificates(m *memory.Memory, e *execution) (*execution, error) {
+	// What lookup saw of the chart's own objects can be renewed only in the memory.
+	e.lookups.settle(slices.Concat(j.definitions, e.objects))
+	renewed, err := j.heldCertificates(m, applyPins(e.objects, m.Pins)).Renew(m, j.Now)
+	if err != nil || !renewed {
+		return e, err
 	}
-	given := memory.CertificatesIn(values)
-	for _, o := range objects {
-		if len(generated) == 0 {
-			break
-		}
-		for _, c := range memory.CertificatesIn(o.Tree()) {
-			if slices.Contains(generated, c) && !slices.Contains(given, c) && !slices.Contains(held, c) {
-				held = append(held, c)
-			}
-		}
-	}
-	return held
+	m.Objects = ""
+	return j.generate(m, change{})
 }

@@ -1,4 +1,5 @@
-// Package restart rolls a workload when the manifest of a ConfigMap or Secret that it uses changes.
+// Package restart rolls a workload when the manifest of a ConfigMap or Secret that it uses changes: any,
+// if its addon asks for that, and else one in which a generated certificate is renewed.
 //
 // The restart is entered in the ledger before that change is applied, so no crash can lose it. It is
 // made by a mark on the pod template, which holds a time and so tells nothing of the data.
@@ -8,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/backoff"
@@ -24,9 +27,38 @@ func rolls(it *model.Item) bool {
 		(it.Managed || it.PausedObject)
 }
 
+// certificateHolders finds the configuration that has a generated certificate, by the name that a workload uses.
+func certificateHolders(w *model.World, items model.Items) map[object.Key]*model.Item {
+	holders := map[object.Key]*model.Item{}
+	for _, a := range items.Addons {
+		if chart := w.Desired.Directory.Charts[a.Name]; chart != nil && len(chart.Certificates) > 0 {
+			for _, it := range a.Items {
+				if isConfig(it.Key) && chart.HoldsCertificate(it.Key) {
+					holders[it.Key] = it
+				}
+			}
+		}
+	}
+	return holders
+}
+
+// isRenewed takes a holder, or nil.
+func isRenewed(it *model.Item) bool {
+	if it == nil || it.Live == nil {
+		return false
+	}
+	live := memory.CertificatesIn(it.Live.Tree()["data"])
+	return slices.ContainsFunc(memory.CertificatesIn(it.Tree()), func(c memory.Certificate) bool { return !slices.Contains(live, c) })
+}
+
+// isConcerned is false for an addon in which no workload can be due.
+func isConcerned(a model.AddonItems, due map[string]ledger.Restart) bool {
+	return a.Restarts || a.Restored != nil || len(due) > 0
+}
+
 // wanted returns the mark that a workload should have.
 func wanted(a model.AddonItems, it *model.Item, due map[string]ledger.Restart) string {
-	if restart, found := due[it.ID()]; found && a.Restarts {
+	if restart, found := due[it.ID()]; found {
 		return restart.Mark
 	}
 	if a.Restored != nil {
@@ -39,7 +71,7 @@ func wanted(a model.AddonItems, it *model.Item, due map[string]ledger.Restart) s
 func Outstanding(w *model.World, items model.Items) model.Items {
 	replaced := map[int]*model.Item{}
 	for _, a := range items.Addons {
-		if !a.Restarts && a.Restored == nil {
+		if !isConcerned(a, w.Ledger.Restarts) {
 			continue
 		}
 		for _, it := range a.Items {
@@ -60,9 +92,13 @@ func Due(w *model.World, items model.Items, turns map[string]model.Turn) map[str
 		maps.Copy(due, w.Ledger.Restarts)
 	}
 	var changed map[object.Key]bool
+	holders := certificateHolders(w, items)
 	for _, a := range items.Addons {
 		for _, it := range a.Items {
-			if !a.Restarts || !rolls(it) {
+			if !rolls(it) {
+				continue
+			}
+			if !a.Restarts && !slices.ContainsFunc(it.Workload.Uses, func(key object.Key) bool { return holders[key] != nil }) {
 				continue
 			}
 			if changed == nil {
@@ -70,7 +106,7 @@ func Due(w *model.World, items model.Items, turns map[string]model.Turn) map[str
 			}
 			restart := w.Ledger.Restarts[it.ID()]
 			// A mark that is yet to be set, or to be put back, restarts it anyway.
-			i := slices.IndexFunc(it.Workload.Uses, func(key object.Key) bool { return changed[key] })
+			i := slices.IndexFunc(it.Workload.Uses, func(key object.Key) bool { return changed[key] && (a.Restarts || isRenewed(holders[key])) })
 			if i >= 0 && wanted(a, it, w.Ledger.Restarts) == it.Live.Workload.Restart {
 				restart = ledger.Restart{Mark: w.Now.UTC().Format(time.RFC3339Nano), For: it.Workload.Uses[i].String()}
 			}
@@ -109,7 +145,7 @@ func Apply(w *model.World, items model.Items, due map[string]ledger.Restart, tur
 	replaced := map[int]*model.Item{}
 	var configs map[object.Key]*model.Item
 	for _, a := range items.Addons {
-		if !a.Restarts && a.Restored == nil || turns[a.Name] == model.BeforeHooks {
+		if !isConcerned(a, due) || turns[a.Name] == model.BeforeHooks {
 			continue
 		}
 		for _, it := range a.Items {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/addonmanager/addon-manager/internal/stored/applied"
 	"github.com/addonmanager/addon-manager/internal/stored/history"
 	"github.com/addonmanager/addon-manager/internal/stored/ledger"
@@ -54,16 +52,6 @@ func NewTimeline(stored history.History, present Running, record ledger.Record, 
 		t.Current.Outcome = history.Healthy
 	}
 	return t
-}
-
-// Secrets returns the values of the secret variables in all its versions.
-func (t Timeline) Secrets() []string {
-	values := sets.New[string]()
-	for _, v := range t.Stored.Versions {
-		content, _ := v.Content()
-		values.Insert(content.Secrets...)
-	}
-	return sets.List(values)
 }
 
 // Choose checks the number of a version to go back to. For 0, it finds the last healthy one that is not what runs now.

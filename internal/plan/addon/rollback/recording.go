@@ -48,15 +48,18 @@ func (r *Recording) Content(mask *secret.Mask) history.Content {
 	}
 	for _, o := range content.Objects {
 		manifests[o.ID] = o.Manifest
+		content.Derived = append(content.Derived, mask.DerivedIn(o.Manifest)...)
 		content.Secrets = append(content.Secrets, mask.Within(o.Manifest)...)
 	}
 	for _, next := range r.Next {
+		content.Derived = append(content.Derived, mask.DerivedIn(next.JSON)...)
 		if values := mask.Within(next.JSON); len(values) > 0 {
 			before, _ := tree.Decode(manifests[next.ID()])
 			content.Secrets = slices.Concat(content.Secrets, values, mask.Former(before, next.Tree()))
 		}
 	}
 	content.Secrets = slices.Compact(slices.Sorted(slices.Values(content.Secrets)))
+	content.Derived = sets.List(sets.New(content.Derived...))
 	return content
 }
 
@@ -64,6 +67,7 @@ func (r *Recording) Content(mask *secret.Mask) history.Content {
 func withVariables(content history.Content, inForce *applied.Copy) history.Content {
 	known, _ := inForce.Content()
 	content.Variables, content.Secrets = known.Variables, slices.Sorted(maps.Values(known.Variables))
+	content.Derived = known.Derived
 	return content
 }
 

@@ -21,7 +21,7 @@ type Target struct {
 // that they have in files. With no files, the version is as it is stored.
 func (t Target) Restoration(content history.Content, err error, files *manifest.Desired) *manifest.Restoration {
 	digest := object.Digest(t.ID, fmt.Sprint(t.Number))
-	r := &manifest.Restoration{Number: t.Number, Version: manifest.Version{Objects: digest}, Restarts: map[object.Key]string{}, Err: err}
+	r := &manifest.Restoration{Number: t.Number, Version: manifest.Version{Objects: digest}, Restarts: map[object.Key]string{}, Derived: content.Derived, Err: err}
 	if files != nil {
 		addon := files.AddonByName[t.Addon]
 		rotated := Rotate(content, files, addon, t.HasChart)
