@@ -59,9 +59,15 @@ func (m *Mask) prepare() {
 
 func (m *Mask) addForm(form string) {
 	length := min(len(form), window)
-	for at := range len(form) - length + 1 {
+	// Every window of a megabyte would take seconds. Half a window apart, they still cover it.
+	step := 1
+	if len(form) > 64<<10 {
+		step = window / 2
+	}
+	for at := 0; at < len(form)-length; at += step {
 		m.parts[form[at:at+length]] = true
 	}
+	m.parts[form[len(form)-length:]] = true
 	if !slices.Contains(m.lengths, length) {
 		m.lengths = append(m.lengths, length)
 	}

@@ -51,3 +51,15 @@ func TestOutputs(t *testing.T) {
 		t.Errorf("the objects are %s", got)
 	}
 }
+
+func TestAHugeValueIsHiddenWhole(t *testing.T) {
+	var value strings.Builder
+	for i := range 20000 {
+		value.WriteString(strconv.Itoa(i))
+	}
+	mask := &Mask{}
+	mask.Add(value.String())
+	if got := mask.Text("a " + value.String() + " b"); got != "a (hidden) b" {
+		t.Errorf("%d bytes are shown", len(got))
+	}
+}

@@ -113,7 +113,7 @@ func (d *addonDesign) manifests(prefix string, v values) (documents []string) {
 		volumes += `,{"name":"token","secret":{"secretName":"` + prefix + tokenPart + `"}}`
 	}
 	if d.data {
-		add(object.Secret, passwordPart, mark, `,"data":{"password":"{{ $password }}"}`)
+		add(object.Secret, passwordPart, mark, `,"data":{{ set $users "password" $password | toJson }}`)
 		add(object.PersistentVolumeClaim, claimPart, "", `,"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}`)
 		volumes += `,{"name":"data","persistentVolumeClaim":{"claimName":"` + prefix + claimPart + `"}}`
 		env = `,"env":[{"name":"PASSWORD","valueFrom":{"secretKeyRef":{"name":"` + prefix + passwordPart + `","key":"password"}}}]`
@@ -143,8 +143,10 @@ func (d *addonDesign) manifests(prefix string, v values) (documents []string) {
 }
 
 const (
-	generatePassword = `{{- $password := randAlphaNum 16 | b64enc }}` + "\n"
-	lookUpPassword   = `{{- $old := lookup "v1" "Secret" .Release.Namespace (print .Release.Name "` + passwordPart + `") }}
+	// Some builds have more users, whose passwords are made first, by the same line.
+	generatePassword = `{{- $users := dict }}{{ range append (until (int (mod (adler32sum .Values.Build) 3))) "password" }}
+{{- $_ := set $users (toString .) (randAlphaNum 16 | b64enc) }}{{ end }}{{ $password := $users.password }}` + "\n"
+	lookUpPassword = `{{- $old := lookup "v1" "Secret" .Release.Namespace (print .Release.Name "` + passwordPart + `") }}
 {{- if $old }}{{ $password = $old.data.password }}{{ end }}` + "\n"
 )
 
