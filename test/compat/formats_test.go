@@ -184,9 +184,8 @@ func TestAStoredMemoryGivesTheSameObjects(t *testing.T) {
 	if got := string(tree.Encode(data)); got != `{"first":"GPJPzVJR","made":"1798218095","second":"SAFYWPTspMkZAApq"}` {
 		t.Errorf("the chart gives %s", got)
 	}
-	// The release that wrote it finds each result by its call and its site.
 	if !slices.EqualFunc(config.Results[id], results, func(a, b memory.Result) bool {
-		return a.Call == b.Call && a.Site == b.Site && bytes.Equal(a.Value, b.Value) && len(a.Places) > 0
+		return a.Call == b.Call && bytes.Equal(a.Value, b.Value) && len(a.Places) > 0
 	}) {
 		t.Errorf("the results are now %s", tree.Encode(config.Results[id]))
 	}

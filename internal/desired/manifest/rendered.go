@@ -6,11 +6,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/addonmanager/addon-manager/internal/secret"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/secret"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 )
 

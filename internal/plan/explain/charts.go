@@ -6,12 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/stored/memory"
-
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/plan/hold"
 	"github.com/addonmanager/addon-manager/internal/plan/model"
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/pkg/report"
 )
 

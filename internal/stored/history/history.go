@@ -10,9 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/addonmanager/addon-manager/internal/secret"
-
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/secret"
 	"github.com/addonmanager/addon-manager/internal/stored/packed"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/addonmanager/addon-manager/internal/desired/render/generated"
-
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"

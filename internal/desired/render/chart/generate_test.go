@@ -150,6 +150,37 @@ func TestWhatRestartsPods(t *testing.T) {
 	}
 }
 
+func TestPodsRestartAmongManyValuesThatAChecksumCovers(t *testing.T) {
+	r, templates := newRelease(t), all(`{{ define "s" }}`+"\n"+secretOf("s", `{{- range until 20 }}`, `k{{ . }}: p{{ randAlpha 9 }}`, `{{- end }}`)+
+		`{{ end }}{{ include "s" . }}`+podsWith(`r{{ randAlpha 9 }}, sum: "{{ include "s" . | sha256sum }}"`))
+	r.sync(templates, nil)
+	first := tree.MapAt(r.object("pods"), "spec", "template", "metadata", "annotations")
+	r.sync(templates, tree.Map{"other": true})
+	if now := tree.MapAt(r.object("pods"), "spec", "template", "metadata", "annotations"); now["a"] == first["a"] || now["sum"] != first["sum"] {
+		t.Errorf("the annotations were %v, and are %v", first, now)
+	}
+}
+
+func TestATextFromLookupStaysWhenTheChartNoLongerLooks(t *testing.T) {
+	r := newRelease(t)
+	r.put(tree.Map{"apiVersion": "v1", "kind": "Secret", "metadata": tree.Map{"name": "s"}, "stringData": tree.Map{"password": "found"}}, "one")
+	r.sync(all(secretOf("s", `password: {{ (lookup "v1" "Secret" "one" "s").data.password | b64dec }}`)), nil)
+	if r.sync(all(secretOf("s", `password: {{ randAlpha 9 }}`)), nil); r.data("s", "password") != "found" {
+		t.Errorf("it is %s", r.data("s", "password"))
+	}
+}
+
+func TestALostMemoryBringsNoOldHashBack(t *testing.T) {
+	r, templates := newRelease(t), all(secretOf("s", `hash: {{ bcrypt .Values.password }}`, `key: {{ genPrivateKey "ed25519" | quote }}`))
+	r.sync(templates, tree.Map{"password": "first"})
+	key := r.data("s", "key")
+	r.forgetMemory()
+	r.sync(templates, tree.Map{"password": "second"})
+	if err := bcrypt.CompareHashAndPassword([]byte(r.data("s", "hash")), []byte("second")); err != nil || r.data("s", "key") != key {
+		t.Errorf("the hash: %v; the key has stayed: %t", err, r.data("s", "key") == key)
+	}
+}
+
 func TestTheMemoryDoesNotGrow(t *testing.T) {
 	for line, limit := range map[string]int{
 		`same: {{ (genSelfSignedCertWithKey .Values.name nil nil 365 (genPrivateKey "ed25519")).Cert | quote }}`: 3 << 10,

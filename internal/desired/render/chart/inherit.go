@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/addonmanager/addon-manager/internal/desired/render/generated"
-
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
+	"github.com/addonmanager/addon-manager/internal/desired/render/generated"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
-
 	"github.com/addonmanager/addon-manager/internal/desired/render/generated"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
@@ -69,9 +68,8 @@ func (j *job) compare(e, probe *execution) (objects []tree.Map, unknown []int) {
 	return objects, unknown
 }
 
-// locate finds where some groups of calls land. A probe that fails says nothing.
-func (j *job) locate(e *execution, groups [][]int) []generated.Landing {
-	var probes []generated.Probe
+// probe alters each group of calls in turn. A probe that fails says nothing.
+func (j *job) probe(e *execution, groups [][]int) (probes []generated.Probe) {
 	for _, group := range groups {
 		altered := sets.New(group...)
 		probe, err := j.runTemplates(e.memory, run{answer: answerAltered(e.calls.made, altered.Has, false), isProbe: true})
@@ -80,6 +78,10 @@ func (j *job) locate(e *execution, groups [][]int) []generated.Landing {
 			probes = append(probes, generated.Probe{Altered: group, Objects: objects, Checksums: !slices.Equal(probe.calls.checksums, e.calls.checksums)})
 		}
 	}
+	return probes
+}
+
+func (j *job) locate(e *execution, probes []generated.Probe) []generated.Landing {
 	objects := make([]tree.Map, len(e.objects))
 	for i, o := range e.objects {
 		if slices.ContainsFunc(probes, func(p generated.Probe) bool { return p.Objects[i] != nil }) {
@@ -91,7 +93,12 @@ func (j *job) locate(e *execution, groups [][]int) []generated.Landing {
 
 // trace gives each call its places.
 func (j *job) trace(e *execution) {
-	for i, places := range generated.Places(e.calls.made, j.locate(e, generated.Groups(len(e.calls.made)))) {
+	probes := j.probe(e, generated.Groups(len(e.calls.made)))
+	landings := j.locate(e, probes)
+	if doubts := generated.Doubts(len(e.calls.made), landings); len(doubts) > 0 {
+		landings = j.locate(e, append(probes, j.probe(e, doubts)...))
+	}
+	for i, places := range generated.Places(e.calls.made, landings) {
 		e.calls.made[i].Places = places
 	}
 }
@@ -103,7 +110,7 @@ func (j *job) fingerprint(e *execution) string {
 		for i := range all {
 			all[i] = i
 		}
-		landings := j.locate(e, [][]int{all})
+		landings := j.locate(e, j.probe(e, [][]int{all}))
 		// With no evidence, any change of the objects may have moved a value.
 		if e.fingerprint = generated.Fingerprint(e.calls.made, landings); len(landings) == 0 {
 			e.fingerprint = j.digestOf(e)

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,9 @@ func (j *job) recoverTexts(m *memory.Memory, e *execution, installed *installati
 	found := j.installedTexts(e, installed)
 	maps.DeleteFunc(found, func(call int, text string) bool {
 		isTaken := slices.ContainsFunc(m.Results, func(r memory.Result) bool { return string(r.Value) == string(tree.Encode(text)) })
-		return onlyNew && (!e.calls.drawn[call] || isTaken || generated.RestartsPods(e.calls.made[call]) || generated.IsDerived(e.calls.made[call].Function))
+		// An installed hash may be of another password.
+		mayBeOutdated := !installed.same && slices.Contains([]string{"bcrypt", "htpasswd", "encryptAES"}, e.calls.made[call].Function)
+		return mayBeOutdated || onlyNew && (!e.calls.drawn[call] || isTaken || generated.RestartsPods(e.calls.made[call]))
 	})
 	if len(found) == 0 {
 		return e, nil
@@ -104,15 +107,25 @@ func counterpart(random, ours, theirs string) string {
 	return ""
 }
 
-// lookedUpEarlier returns the objects that lookup had found for the last version.
-func (j *job) lookedUpEarlier(stored *memory.Memory) *installation {
+// recoverLookedUp is for a text that the last version had from lookup, and that this one generates.
+func (j *job) recoverLookedUp(m, stored *memory.Memory, e *execution) (*execution, error) {
 	installed := &installation{objects: map[object.Key]tree.Map{}}
 	for id, seen := range stored.Lookups {
 		key, _ := object.ParseID(id)
+		resource, served := j.Served.Find(key.Kind.WithVersion(path.Base(tree.String(seen, "apiVersion"))))
+		if !served || !slices.Contains(e.calls.drawn, true) {
+			continue
+		}
+		live, err := j.get(Read{resource, key})
+		if err != nil {
+			return e, err
+		}
 		if key.Namespace == "" || key.Namespace == j.Former.Namespace {
 			key.Namespace = j.Release.Namespace
 		}
-		installed.objects[key] = seen
+		if live != nil {
+			installed.objects[key] = live.Tree()
+		}
 	}
-	return installed
+	return j.recoverTexts(m, e, installed, true)
 }

@@ -7,15 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/desired/render/certificate"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/desired/manifest"
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/schema/catalog"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
-	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
 // job is one call of Render.
@@ -198,8 +195,7 @@ func (j *job) resume(m, stored *memory.Memory, c change) (*execution, error) {
 	if !c.version {
 		return e, nil
 	}
-	// An earlier version may have had from lookup what this one generates.
-	return j.recoverTexts(m, e, j.lookedUpEarlier(stored), true)
+	return j.recoverLookedUp(m, stored, e)
 }
 
 func (j *job) conclude(m *memory.Memory, e *execution) {
@@ -231,28 +227,4 @@ func (j *job) finish(m *memory.Memory, e *execution) {
 	result.Derived = j.findDerived(e, objects)
 	m.SetVersion()
 	j.out.Chart, j.out.Memory = result, m
-}
-
-// heldCertificates takes the objects as they are applied.
-func (j *job) heldCertificates(m *memory.Memory, objects []*manifest.Manifest) *certificate.Held {
-	if !j.generatesCertificates {
-		return &certificate.Held{}
-	}
-	var found tree.List
-	for _, o := range j.objects {
-		found = append(found, shown(o))
-	}
-	return certificate.Find(m, objects, j.values(), found)
-}
-
-// renewCertificates renders again if any was due.
-func (j *job) renewCertificates(m *memory.Memory, e *execution) (*execution, error) {
-	// What lookup saw of the chart's own objects can be renewed only in the memory.
-	e.lookups.settle(slices.Concat(j.definitions, e.objects))
-	renewed, err := j.heldCertificates(m, applyPins(e.objects, m.Pins)).Renew(m, j.Now)
-	if err != nil || !renewed {
-		return e, err
-	}
-	m.Objects = ""
-	return j.generate(m, change{})
 }

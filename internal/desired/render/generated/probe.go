@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
+	"github.com/addonmanager/addon-manager/internal/stored/memory"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
@@ -34,10 +35,12 @@ type Probe struct {
 	Checksums bool
 }
 
+// mostSingles is the most calls that get a probe each.
+const mostSingles = 24
+
 // Groups says which calls each probe alters. With many calls, each is in three groups, and no two have more
 // than one in common. That tells apart all that depends on one call or two.
 func Groups(calls int) (groups [][]int) {
-	const mostSingles = 36
 	if calls <= mostSingles {
 		for i := range calls {
 			groups = append(groups, []int{i})
@@ -53,6 +56,17 @@ func Groups(calls int) (groups [][]int) {
 		}
 	}
 	return slices.DeleteFunc(groups, func(group []int) bool { return len(group) == 0 })
+}
+
+// Doubts returns the groups that must be probed as well. A checksum of many values is blamed on nearly all calls, which would
+// make one that only restarts pods look like a part of it.
+func Doubts(calls int, landings []Landing) (groups [][]int) {
+	for _, l := range landings {
+		if calls > mostSingles && len(l.Calls) == 1 && l.Place.Role == memory.InPodAnnotation && len(groups) < mostSingles {
+			groups = append(groups, l.Calls)
+		}
+	}
+	return groups
 }
 
 // AlterResult returns another result of the same form. Of a certificate, onlyKey leaves the public part alone.

@@ -6,9 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/addonmanager/addon-manager/internal/text"
-
 	"github.com/addonmanager/addon-manager/internal/object"
+	"github.com/addonmanager/addon-manager/internal/text"
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
