@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/addonmanager/addon-manager/internal/object"
 	"github.com/addonmanager/addon-manager/internal/text"
@@ -74,16 +75,23 @@ func (d *Derived) add(shown, real, altered tree.Value, field string, literal *st
 				d.Lines = append(d.Lines, lineID(field, line))
 			} else if ours[i] != theirs[i] && (!isText || literal.Replace(line) != theirs[i]) {
 				d.Lines = append(d.Lines, lineID(field, line))
-				if from, to := text.DifferingSpan(line, theirs[i]); to-from >= shortestDerived {
-					d.Texts = append(d.Texts, line[from:to])
-				}
+				// The ends of two hashes may be the same by chance.
+				from, to := text.DifferingSpan(line, theirs[i])
+				d.AddText(line[len(strings.TrimRightFunc(line[:from], isInWord)) : len(line)-len(strings.TrimLeftFunc(line[to:], isInWord))])
 			}
 		}
 	}
 }
 
-// shortestDerived keeps a port or a short word from being hidden in every message.
-const shortestDerived = 8
+func isInWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// AddText passes over a port or a short word, which would be hidden in every message.
+func (d *Derived) AddText(text string) {
+	const shortest = 8
+	if len(text) >= shortest {
+		d.Texts = append(d.Texts, text)
+	}
+}
 
 func scalarText(value tree.Value) string {
 	if text, isText := value.(string); isText {
@@ -94,38 +102,44 @@ func scalarText(value tree.Value) string {
 
 // AddDerived makes it known. Unlike a value, it is none of those that Within finds.
 func (m *Mask) AddDerived(d Derived) {
-	if m == nil || len(d.Lines) == 0 {
+	if m == nil || len(d.Lines)+len(d.Texts) == 0 {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.prepare()
+	m.hasDerived = true
 	m.lines.Insert(d.Lines...)
 	for _, text := range d.Texts {
 		m.addForm(text)
 	}
 }
 
-// DerivedIn returns the Lines that a manifest has.
+// DerivedIn returns the Lines that hide in a manifest all that the values which Within finds do not.
 func (m *Mask) DerivedIn(manifest []byte) (lines []string) {
-	if m.empty() {
-		return nil
-	}
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if len(m.lines) == 0 {
+	if !m.knowsDerived() {
 		return nil
 	}
 	o, _ := tree.Decode(manifest)
+	o = hideSecret(o, nil)
 	rewrite(o, placeOf(o), func(field, text string) string {
 		for line := range strings.SplitSeq(text, "\n") {
-			if id := lineID(field, line); m.lines.Has(id) {
-				lines = append(lines, id)
+			if masked := m.field(field, line); masked != line && (masked == Hidden || len(m.Within([]byte(line))) == 0) {
+				lines = append(lines, lineID(field, line))
 			}
 		}
 		return text
 	})
 	return lines
+}
+
+func (m *Mask) knowsDerived() bool {
+	if m == nil {
+		return false
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.hasDerived
 }
 
 // field returns a field's text with all hidden that is a secret or derived from one.

@@ -32,7 +32,8 @@ type Mask struct {
 	lengths []int
 	forms   map[string][]string
 	// lines holds the Lines of all that is Derived.
-	lines sets.Set[string]
+	lines      sets.Set[string]
+	hasDerived bool
 }
 
 // Add makes a value known.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,22 +70,33 @@ func TestPasswordsFollowAChartIntoAnotherNamespaceAndSet(t *testing.T) {
 	equal(w, "the pod template", tree.Get(w.get("Deployment/NS-new/app"), "spec", "template"), template)
 }
 
-func TestPasswordsOfTheLastReleaseStayThoughAUserIsAddedWithTheUpgrade(t *testing.T) {
+func TestPasswordsOfTheLastReleaseStayThoughTheUsersChangeWithTheUpgrade(t *testing.T) {
 	w := newWorld(t)
 	old := w.released(lastRelease)
 	w.writeUsersChart()
 	w.write(".charts/app/templates/extra.yaml", `{{ if .Values.extra }}`+"\n"+configMap("extra", "x{{ randAlpha 9 | sha1sum }}")+"\n{{ end }}")
-	w.useChart("app", "values: {users: [bob, root], extra: true}")
+	w.write(".charts/app/templates/forms.yaml", configMap("forms", `{{ range .Values.users }}{{ . }}={{ randAlpha 9 | sha1sum }},{{ end }}`),
+		configMap("replaced", `{{ .Values.fixed | default (randAlpha 12) }}`))
+	w.useChart("app", "values: {users: [al, bob, root], extra: true}")
 	old.sync()
 	data, extra := tree.MapAt(w.get("Secret/app"), "data"), w.field("ConfigMap/extra", "/data/key")
-	w.useChart("app", "values: {users: [bob, root]}")
+	w.useChart("app", "values: {users: [al, bob, root]}")
 	old.sync("--prune-limit=100%")
+	_, forms, _ := strings.Cut(w.field("ConfigMap/forms", "/data/key"), ",")
+	replaced := w.field("ConfigMap/replaced", "/data/key")
+
+	w.useChart("app", "values: {users: [bob, root], fixed: given}")
+	w.omits(w.exits(0, "plan"), replaced)
+	w.sync()
+	w.omits(w.exits(0, "rollback", "app", "--dry-run"), replaced)
+	w.has("ConfigMap/forms", "/data/key", forms)
 
 	w.useChart("app", "values: {users: [ann, bob, root]}")
 	w.sync()
 	now := tree.MapAt(w.get("Secret/app"), "data")
 	equal(w, "whether the new user has another's password", slices.Contains(slices.Collect(maps.Values(data)), now["ann"]), false)
 	delete(now, "ann")
+	delete(data, "al")
 	equal(w, "the others", now, data)
 
 	w.useChart("app", "values: {users: [ann, bob, root], extra: true}")
@@ -156,6 +168,30 @@ func TestTheDaemonRenewsACertificateAndRestartsItsPods(t *testing.T) {
 	})
 	w.awaitSettled(1)
 	w.exits(0, "status", "--check")
+}
+
+func TestARollbackUndoesNoRenewal(t *testing.T) {
+	w := newWorld(t)
+	w.writeChart("app", `{{ $ca := genCA "ca" 365 }}{{ $leaf := genSignedCert "leaf" nil nil 365 $ca }}`+"\n"+
+		manifest("v1", "Secret", "app", `data: {ca.crt: '{{ b64enc $ca.Cert }}', tls.crt: '{{ b64enc $leaf.Cert }}', tls.key: '{{ b64enc $leaf.Key }}'}`),
+		configMap("version", "v{{ .Values.version }}"), deployment("app", `spec: {template: {spec: {volumes: [{name: tls, secret: {secretName: app}}]}}}`))
+	for _, version := range []string{"1", "2"} {
+		w.useChart("app", "values: {version: "+version+"}")
+		w.sync()
+	}
+	w.operate("approve", "app", "--hold=certificate")
+	w.sync()
+	renewed := w.get("Secret/app")["data"]
+	w.operate("rollback", "app", "--to=1")
+	w.pass()
+	w.has("ConfigMap/version", "/data/key", "v1")
+	equal(w, "the certificates", w.get("Secret/app")["data"], renewed)
+
+	leaf, generation := w.appSecret("tls.crt"), w.field("Deployment/app", "/metadata/generation")
+	w.operate("approve", "app", "--hold=certificate")
+	w.pass()
+	w.has("ConfigMap/version", "/data/key", "v1")
+	equal(w, "whether the certificate and the pods are the same", []bool{w.appSecret("tls.crt") == leaf, w.field("Deployment/app", "/metadata/generation") == generation}, []bool{false, false})
 }
 
 func TestAnExpiredCertificateFailsTheCheck(t *testing.T) {

@@ -3,6 +3,7 @@ package chart_test
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,11 @@ func TestWhatSurvivesANewVersion(t *testing.T) {
 		"another length":                 {[]string{`a: p` + password}, []string{`a: p{{ randAlphaNum 30 }}`}, true},
 		"another key":                    {[]string{`b: p` + password}, []string{`a: p` + password}, false},
 		"two in one word":                {[]string{`a: p` + password + password}, []string{`0: p` + password, `a: p` + password + password}, true},
+		"two calls become one":           {[]string{`a: {{ randAlpha 1 }}{{ randAlphaNum 19 }}`}, []string{`a: {{ randAlphaNum 20 }}`}, true},
+		"no longer cut":                  {[]string{`a: db://{{ randAlpha 40 | trunc 10 }}@db`}, []string{`a: db://{{ randAlpha 10 }}@db`}, true},
+		"another function":               {[]string{`a: {{ randAlpha 10 }}`}, []string{`a: "{{ randBytes 12 }}"`}, true},
+		"shuffled":                       {[]string{`a: {{ randAlpha 20 }}`}, []string{`a: "{{ print (randAlpha 6) (randNumeric 4) | shuffle }}"`}, true},
+		"a fixed one before":             {[]string{`a: changeme`, `c: {{ randAlpha 8 }}`}, []string{`a: {{ randAlpha 8 }}`}, false},
 		"only its hash":                  {[]string{`a: x{{ randAlpha 9 | sha1sum }}`}, []string{`0: {{ randAlpha 9 }}`, `a: x{{ randAlpha 9 | sha1sum }}`}, true},
 		"bytes":                          {[]string{`a: "{{ randBytes 9 }}"`}, []string{`0: "{{ randBytes 9 }}"`, `a: "{{ randBytes 9 }}"`}, true},
 		"any characters":                 {[]string{`a: {{ randAscii 9 | quote }}`}, []string{`0: {{ randAscii 9 | quote }}`, `a: {{ randAscii 9 | quote }}`}, true},
@@ -54,6 +60,17 @@ func TestWhatSurvivesANewVersion(t *testing.T) {
 		if has := r.data("s", "a"); has == had != c.kept || r.data("s", "0") != "" && strings.Contains(had, r.data("s", "0")) && len(r.data("s", "0")) > 1 {
 			t.Errorf("%s: it had %q, and has %v", name, had, r.object("s")["data"])
 		}
+	}
+}
+
+func TestAPlaceThatComesBackDisplacesNoValueInUse(t *testing.T) {
+	const shared = `{{ $p := randAlpha 9 }}` + "\n"
+	r := newRelease(t)
+	r.sync(all(shared+secretOf("s", `a: "a={{ $p }}"`)), nil)
+	r.sync(all(shared+secretOf("s", `b: {{ $p }}`)), nil)
+	had := r.data("s", "b")
+	if r.sync(all(shared+secretOf("s", `a: "a={{ $p }}"`, `b: {{ $p }}`)), nil); r.data("s", "b") != had {
+		t.Errorf("it had %s, and has %v", had, r.object("s")["data"])
 	}
 }
 
@@ -167,6 +184,27 @@ func TestATextFromLookupStaysWhenTheChartNoLongerLooks(t *testing.T) {
 	r.sync(all(secretOf("s", `password: {{ (lookup "v1" "Secret" "one" "s").data.password | b64dec }}`)), nil)
 	if r.sync(all(secretOf("s", `password: {{ randAlpha 9 }}`)), nil); r.data("s", "password") != "found" {
 		t.Errorf("it is %s", r.data("s", "password"))
+	}
+}
+
+func TestPasswordsAreReadBackByTheNamesBesideThem(t *testing.T) {
+	for _, item := range []string{`{{ . }}=PASSWORD\n`, `- password: PASSWORD\n  user: {{ . }}\n`, `redis://:PASSWORD@{{ . }}:6379,`, `PASSWORD@{{ . }} `} {
+		for _, password := range []string{`{{ randAlphaNum 10 }}`, `{{ randAlpha 10 | lower }}`, `{{ uuidv4 }}`} {
+			for _, loses := range []bool{false, true} {
+				line := strings.ReplaceAll(item, "PASSWORD", password)
+				r, templates := newRelease(t), all(secretOf("s", `a: "level: {{ .Values.level }}\nusers:\n{{ range .Values.users }}`+line+`{{ end }}"`))
+				r.sync(templates, tree.Map{"level": "production", "users": tree.List{"alice", "bob"}})
+				pattern := strings.NewReplacer("PASSWORD", `[\w-]{10,}`, "{{ . }}", "(alice|bob)").Replace(item)
+				had := regexp.MustCompile(pattern).FindAllString(r.data("s", "a"), -1)
+				if loses {
+					r.forgetMemory()
+				}
+				r.sync(templates, tree.Map{"level": "debug", "users": tree.List{"zed", "bob", "alice"}})
+				if has := r.data("s", "a"); len(had) != 2 || !strings.Contains(has, had[0]) || !strings.Contains(has, had[1]) || strings.Contains(has, "production") {
+					t.Errorf("%s, with the memory lost %t: it had %q, and has %q", line, loses, had, has)
+				}
+			}
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package chart
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"text/template"
@@ -60,10 +61,16 @@ func (j *job) probeSecrets(e *execution, strict bool) (*execution, error) {
 }
 
 // findDerived takes the objects as they are applied, in the order of e.objects. Of an object that the probe does not give, all is hidden.
-func (j *job) findDerived(e *execution, objects []*manifest.Manifest) (derived secret.Derived) {
+func (j *job) findDerived(e *execution, objects []*manifest.Manifest) (derived secret.Derived, _ error) {
+	// A live object may still have one that this version does not.
+	for _, r := range e.memory.Results {
+		if text := generated.TextOf(r); j.hasCluster() && generated.IsSecret(r) && generated.IsFindable(text) {
+			derived.AddText(text)
+		}
+	}
 	probe, err := j.probeSecrets(e, false)
 	if probe == nil {
-		return derived
+		return derived, nil
 	}
 	altered, unknown := j.compare(e, probe)
 	literal := j.secretAlterations()
@@ -71,11 +78,22 @@ func (j *job) findDerived(e *execution, objects []*manifest.Manifest) (derived s
 		switch {
 		case err != nil || slices.Contains(unknown, i):
 			derived.Add(o.Tree(), nil, nil, literal)
+		case altered[i] != nil && j.isNamedAfterSecret(o, altered[i]):
+			return derived, fmt.Errorf("the name of a %s is made from a secret variable, and names are shown to everyone", o.Kind.Kind)
 		case altered[i] != nil:
 			derived.Add(o.Tree(), e.objects[i].Tree(), altered[i], literal)
 		}
 	}
-	return derived
+	return derived, nil
+}
+
+// isNamedAfterSecret lets a hash pass, and a secret so short that a name may have it by chance.
+func (j *job) isNamedAfterSecret(o *manifest.Manifest, altered tree.Map) bool {
+	const unmistakable = 12
+	name := o.Namespace + "/" + o.Name
+	return name != tree.String(altered, "metadata", "namespace")+"/"+tree.String(altered, "metadata", "name") && slices.ContainsFunc(j.Secrets, func(value string) bool {
+		return len(value) >= unmistakable && strings.Contains(strings.ToLower(name), strings.ToLower(value))
+	})
 }
 
 // withoutSecrets hides the words of a template's error that differ with other secrets.

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -57,6 +58,16 @@ func TestAllIsHiddenIfTheChartAcceptsNoOtherSecret(t *testing.T) {
 	mask.AddDerived(r.last.Chart.Derived)
 	if _, shown := mask.Objects(nil, r.last.Chart.Manifests[0].Tree()); tree.String(shown, "data", "day") != secret.Hidden || tree.String(shown, "metadata", "name") != "c" {
 		t.Errorf("it is shown as %v", shown)
+	}
+}
+
+func TestAnObjectIsNotNamedAfterASecret(t *testing.T) {
+	for name, refused := range map[string]bool{`c-{{ lower .Values.token }}`: true, `c-{{ sha1sum .Values.token }}`: false} {
+		r := newRelease(t)
+		r.in.Secrets = []string{"Sup3rS3cretToken"}
+		if failure := r.render(all(configMapOf(strconv.Quote(name), "a: b")), tree.Map{"token": r.in.Secrets[0]}).Failure; failure != nil != refused {
+			t.Errorf("%s: %v", name, failure)
+		}
 	}
 }
 

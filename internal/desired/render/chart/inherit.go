@@ -51,7 +51,7 @@ func (j *job) inherit(m *memory.Memory, first *execution, failure error) (*execu
 	}
 	e, err := j.generate(m, change{})
 	if err == nil {
-		e, err = j.recoverTexts(m, e, installed, false)
+		e, err = j.withTexts(m, e, j.installedTexts(e, installed))
 	}
 	if err != nil || !installed.same {
 		return e, err

@@ -2,16 +2,13 @@ package chart
 
 import (
 	"cmp"
-	"encoding/json"
-	"regexp"
+	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/addonmanager/addon-manager/internal/desired/render/generated"
 	"github.com/addonmanager/addon-manager/internal/stored/memory"
-	"github.com/addonmanager/addon-manager/internal/tree"
 )
 
 // This file gives places to the results in a memory of version 1.
@@ -41,7 +38,7 @@ func (j *job) migrate(m *memory.Memory, c change) error {
 	if err != nil {
 		return err
 	}
-	j.trace(e)
+	landings := j.trace(e)
 	var results []memory.Result
 	used, functions := sets.New[string](), map[string]string{}
 	for i, r := range e.calls.made {
@@ -62,7 +59,7 @@ func (j *job) migrate(m *memory.Memory, c change) error {
 		if installed == nil {
 			return err
 		}
-		j.placeAsInstalled(m.Results, installed, functions)
+		j.placeAsInstalled(m.Results, j.formsOf(m, e, landings), installed, functions)
 	}
 	return nil
 }
@@ -100,38 +97,51 @@ func withoutSitesOf(results, taken []memory.Result) []memory.Result {
 	return slices.DeleteFunc(slices.Clone(results), func(r memory.Result) bool { return r.Site != "" && sites.Has(r.Site) })
 }
 
-// randomText matches a password that cannot be in an object by chance.
-var randomText = regexp.MustCompile(`^"[\w-]{6,}"$`)
-
-// placeAsInstalled gives each random text the places in which the installed objects show it. functions is by the digest of a call.
-func (j *job) placeAsInstalled(results []memory.Result, installed *installation, functions map[string]string) {
-	var objects []tree.Map
-	for _, o := range installed.objects {
-		objects = append(objects, generated.Plain(o))
-	}
-	var probes []generated.Probe
-	for i, r := range results {
-		var text string
-		if !randomText.Match(r.Value) || json.Unmarshal(r.Value, &text) != nil {
-			continue
-		}
-		probe := generated.Probe{Altered: []int{i}, Objects: make([]tree.Map, len(objects))}
-		for k, o := range objects {
-			if plain := string(tree.Encode(o)); strings.Contains(plain, text) {
-				altered := generated.AlterResult(r.Function, r.Value, false)
-				probe.Objects[k], _ = tree.Decode([]byte(strings.ReplaceAll(plain, text, string(altered[1:len(altered)-1]))))
+// formsOf gives by site the words in which a result shows, such as its hash. One that is now unused takes the turn of a call like its own.
+func (j *job) formsOf(m *memory.Memory, e *execution, landings []generated.Landing) map[string][]string {
+	const mostTurns = 8
+	forms, left := map[string][]string{}, withoutSitesOf(m.Results, e.calls.made)
+	for turn := 0; ; turn++ {
+		for _, l := range landings {
+			if len(l.Calls) == 1 && l.Calls[0] < len(e.calls.made) {
+				site := e.calls.made[l.Calls[0]].Site
+				forms[site] = append(forms[site], l.Word)
 			}
 		}
-		probes = append(probes, probe)
+		answers, before := slices.Clone(e.calls.made), len(left)
+		for i, call := range answers {
+			if at := slices.IndexFunc(left, func(r memory.Result) bool { return r.Call == call.Call }); at >= 0 && !generated.IsDerived(call.Function) {
+				answers[i] = left[at]
+				left = slices.Delete(left, at, at+1)
+			}
+		}
+		if len(left) == before || turn == mostTurns {
+			return forms
+		}
+		var err error
+		if e, err = j.execute(m, run{answer: byIndex(answers)}); err != nil {
+			return forms
+		}
+		landings = j.trace(e)
 	}
-	found, shown := generated.Places(results, generated.Locate(objects, j.Release.Namespace, probes)), sets.New[string]()
+}
+
+// placeAsInstalled gives each random text the places in which the installed objects show it. functions is by the digest of a call.
+func (j *job) placeAsInstalled(results []memory.Result, bySite map[string][]string, installed *installation, functions map[string]string) {
+	forms := make([][]string, len(results))
+	for i, r := range results {
+		if text := generated.TextOf(r); generated.IsFindable(text) {
+			forms[i] = append(bySite[r.Site], text)
+		}
+	}
+	found, shown := generated.PlaceTexts(results, forms, slices.Collect(maps.Values(installed.objects)), j.Release.Namespace), sets.New[string]()
 	for _, place := range slices.Concat(found...) {
 		shown.Insert(place.Field)
 	}
 	for i, r := range results {
 		if len(found[i]) > 0 {
 			results[i].Function, results[i].Places, results[i].Unused = cmp.Or(r.Function, functions[r.Call], "randAlphaNum"), found[i], false
-		} else if randomText.Match(r.Value) {
+		} else if forms[i] != nil {
 			results[i].Places = slices.DeleteFunc(r.Places, func(p memory.Place) bool { return shown.Has(p.Field) && !p.Role.IsWeak() })
 		}
 	}

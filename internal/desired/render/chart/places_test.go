@@ -3,8 +3,11 @@ package chart_test
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
+	"flag"
 	"fmt"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +18,14 @@ import (
 
 	"github.com/addonmanager/addon-manager/internal/tree"
 )
+
+func TestMain(m *testing.M) {
+	// The same cases on every run, unless -rapid.seed asks for others.
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 // home is an object with a way to hold named values. NAME and VALUE stand for a name, and for the template of a value.
 type home struct {
@@ -36,7 +47,8 @@ var homes = map[string]home{
 	"urls":    homeOf("ConfigMap", "urls", "data:\n  fixed: a", "\n  NAME: db://app:{{ VALUE }}@{{ $.Values.host }}", "", `"`+named+`":"db://app:`+value),
 	"lines": homeOf("Secret", "lines", "stringData:\n  file: |\n    # for {{ .Values.host }}", "\n    NAME.password={{ VALUE }}", "\n    end=1",
 		named+`.password=`+value),
-	"line": homeOf("ConfigMap", "line", "data:\n  file: login required", ` user_NAME="{{ VALUE }}"`, ";", `user_`+named+`=\\"`+value),
+	"line":  homeOf("ConfigMap", "line", "data:\n  file: login required", ` user_NAME="{{ VALUE }}"`, ";", `user_`+named+`=\\"`+value),
+	"hosts": homeOf("ConfigMap", "hosts", "data:\n  file: urls=", `db://:{{ VALUE }}@NAME:1,`, "", `db://:`+value+`@`+named),
 	"yaml": homeOf("ConfigMap", "yaml", "data:\n  file: |\n    users:", "\n    - password: \"{{ VALUE }}\"\n      user: NAME", "",
 		`password: \\"`+value+`\\"\\n *user: `+named),
 	"sections": homeOf("ConfigMap", "sections", "data:\n  file: |\n    [all]", "\n    [NAME]\n    password = {{ VALUE }}", "", `\[`+named+`\]\\npassword = `+value),

@@ -91,8 +91,8 @@ func (j *job) locate(e *execution, probes []generated.Probe) []generated.Landing
 	return generated.Locate(objects, j.Release.Namespace, probes)
 }
 
-// trace gives each call its places.
-func (j *job) trace(e *execution) {
+// trace gives each call its places, and returns what it found.
+func (j *job) trace(e *execution) []generated.Landing {
 	probes := j.probe(e, generated.Groups(len(e.calls.made)))
 	landings := j.locate(e, probes)
 	if doubts := generated.Doubts(len(e.calls.made), landings); len(doubts) > 0 {
@@ -101,6 +101,7 @@ func (j *job) trace(e *execution) {
 	for i, places := range generated.Places(e.calls.made, landings) {
 		e.calls.made[i].Places = places
 	}
+	return landings
 }
 
 // fingerprint takes one probe, in which every result is altered.

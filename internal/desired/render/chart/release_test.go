@@ -110,6 +110,7 @@ func (r *release) sync(templates map[string]string, values tree.Map) {
 		document := m.Tree()
 		tree.Set(document, string(m.JSON), "metadata", "annotations", object.LastAppliedAnnotation)
 		tree.Set(document, r.in.Set, "metadata", "labels", object.SetLabel)
+		tree.Set(document, object.Key{Kind: m.Kind, Namespace: r.in.Release.Namespace, Name: m.Name}.ID(), "metadata", "annotations", object.ObjectMark)
 		r.applied = append(r.applied, r.put(document, r.in.Release.Namespace))
 	}
 	r.in.KnowsRelease, r.in.Installed, r.in.Former = true, true, manifest.Release{}

@@ -72,7 +72,7 @@ func (j *job) run() (err error) {
 	if !j.hasCluster() {
 		e, err := j.generate(fresh, change{chart: true})
 		if err == nil {
-			j.finish(fresh, e)
+			err = j.finish(fresh, e)
 		}
 		return err
 	}
@@ -88,7 +88,7 @@ func (j *job) runWithMemory(m *memory.Memory) error {
 		e, err = j.execute(m, run{answer: drawAll})
 		if j.probing {
 			if err == nil {
-				j.conclude(m, e)
+				err = j.conclude(m, e)
 			}
 			return err
 		}
@@ -109,7 +109,7 @@ func (j *job) runWithMemory(m *memory.Memory) error {
 		e, err = j.renewCertificates(m, e)
 	}
 	if err == nil {
-		j.conclude(m, e)
+		err = j.conclude(m, e)
 	}
 	needed := stored != nil || j.usesRelease || len(m.Results)+len(m.Lookups) > 0 || err != nil && len(e.calls.made) > 0
 	switch {
@@ -195,18 +195,18 @@ func (j *job) resume(m, stored *memory.Memory, c change) (*execution, error) {
 	if !c.version {
 		return e, nil
 	}
-	return j.recoverLookedUp(m, stored, e)
+	return j.keepLiveTexts(m, stored, e, c.chart)
 }
 
-func (j *job) conclude(m *memory.Memory, e *execution) {
+func (j *job) conclude(m *memory.Memory, e *execution) error {
 	maps.Copy(j.out.Reads, e.lookups.settle(slices.Concat(j.definitions, e.objects)))
-	j.finish(m, e)
+	return j.finish(m, e)
 }
 
 var hookEvents = sets.New(strings.Fields(`pre-install post-install pre-upgrade post-upgrade pre-delete post-delete
 	pre-rollback post-rollback test test-success`)...)
 
-func (j *job) finish(m *memory.Memory, e *execution) {
+func (j *job) finish(m *memory.Memory, e *execution) (err error) {
 	objects := applyPins(e.objects, m.Pins)
 	result := &manifest.Chart{Manifests: slices.Clone(j.definitions), Installed: j.installed}
 	for _, o := range objects {
@@ -224,7 +224,8 @@ func (j *job) finish(m *memory.Memory, e *execution) {
 	}
 	held := j.heldCertificates(m, objects)
 	m.Certificates, result.Certificates, result.CertificateHolders = held.List(), held.List(), held.Holders
-	result.Derived = j.findDerived(e, objects)
+	result.Derived, err = j.findDerived(e, objects)
 	m.SetVersion()
 	j.out.Chart, j.out.Memory = result, m
+	return err
 }

@@ -115,7 +115,7 @@ func (h *holder) compare(near surroundings) (likeness float64, same bool) {
 		}
 	}
 	// One that is out of use comes back only for the very same item.
-	if naming := slices.Concat(h.near[before], h.near[beside], h.near[above][:min(1, len(h.near[above]))]); h.unused && h.alone && len(naming) > 0 {
+	if naming := slices.Concat(h.near[before], h.near[beside], h.near[after], h.near[above][:min(1, len(h.near[above]))]); h.unused && h.alone && len(naming) > 0 {
 		same = share(naming, all) == 1
 	}
 	return likeness, same

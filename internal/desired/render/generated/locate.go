@@ -16,8 +16,8 @@ import (
 type Landing struct {
 	Calls []int
 	Place memory.Place
-	// Text is the digest of what is there.
-	Text string
+	// Text is the digest of what is there, and Word the last of the words that differ, if it is a text.
+	Text, Word string
 }
 
 // Locate compares the objects of the real run with those of its probes. namespace is the release's.
@@ -123,13 +123,13 @@ func (l *locator) blame(differing []int) (calls []int) {
 }
 
 func (l *locator) add(at position, differing []int, text string) {
-	l.land(at, l.blame(differing), text)
+	l.land(at, l.blame(differing), text, "")
 }
 
-func (l *locator) land(at position, calls []int, text string) {
+func (l *locator) land(at position, calls []int, text, word string) {
 	if len(calls) > 0 {
 		place := memory.Place{Field: object.Digest(at.object, at.field), Role: at.role, Near: at.near.stored()}
-		l.found = append(l.found, Landing{calls, place, object.Digest(text)})
+		l.found = append(l.found, Landing{calls, place, object.Digest(text), word})
 	}
 }
 

@@ -130,7 +130,9 @@ func findPairs(results, calls []memory.Result) (pairs []pair) {
 			near := split(place.Near)
 			for _, h := range fields[classOf(call.Function)+place.Field].candidates(near) {
 				weak := place.Role.IsWeak() || h.role.IsWeak()
-				if weak && !callIsWeak && !isWeak[h.result] {
+				// A part of a word cannot stand for the whole, nor for a part of another length.
+				isPart := (place.Role == memory.Mixed || h.role == memory.Mixed) && results[h.result].Call != call.Call
+				if weak && !callIsWeak && !isWeak[h.result] || isPart {
 					continue
 				}
 				likeness, same := h.compare(near)
@@ -145,8 +147,17 @@ func findPairs(results, calls []memory.Result) (pairs []pair) {
 				byResult[h.result] = p
 			}
 		}
+		// A place that comes back takes the value that the call has in its other places.
+		standing := sets.New[string]()
 		for _, p := range byResult {
-			pairs = append(pairs, p)
+			if !results[p.result].Unused && !p.weak && !p.doubtful {
+				standing.Insert(p.fields...)
+			}
+		}
+		for _, p := range byResult {
+			if !results[p.result].Unused || sets.New(p.fields...).IsSuperset(standing) {
+				pairs = append(pairs, p)
+			}
 		}
 	}
 	slices.SortFunc(pairs, func(a, b pair) int {

@@ -17,9 +17,10 @@ import (
 const (
 	// before is the words before it on its line, and the keys that lead to it within a text.
 	before = iota
-	// beside is the other fields of its element of a list, and the start of a line on which it is not the first.
+	// beside is the other fields of its element of a list.
 	beside
 	after
+	// above is the lines before it, and the start of a line that has several values.
 	above
 	below
 	sides
@@ -87,24 +88,71 @@ func (l *locator) compareTexts(content string, variants []variant, at position) 
 	for i := range words {
 		words[i].calls = l.blame(words[i].differing)
 	}
-	// The words that start a line name all the values on it. rank counts those.
-	rank, lead := 0, []word{}
+	var values []span
 	for start, end := 0, 0; start < len(words); start = end {
 		for end < len(words) && slices.Equal(words[end].calls, words[start].calls) {
 			end++
 		}
-		if len(words[start].calls) == 0 {
-			continue
+		if len(words[start].calls) > 0 {
+			values = append(values, span{start, end})
 		}
-		line, here := words[start].line, at.among(words, start, end)
-		if rank++; !slices.ContainsFunc(words[first[line]:start], func(w word) bool { return len(w.calls) > 0 }) {
-			rank, lead = 0, words[max(first[line], start-mostWords):start]
-		}
-		for i := 0; i < len(lead) && rank > 0; i++ {
-			here.near[beside] = slices.Concat([]string{lead[i].text + "#" + strconv.Itoa(rank)}, here.near[beside])
-		}
-		l.land(here, words[start].calls, strings.Join(lines[line:words[end-1].line+1], "\n"))
 	}
+	for len(values) > 0 {
+		line, count := words[values[0].start].line, 1
+		for count < len(values) && words[values[count].start].line == line {
+			count++
+		}
+		items := itemsOf(values[:count], words, lines[line])
+		for rank, value := range values[:count] {
+			here := at.among(words, value, items[rank])
+			// The words that start a line name all the values on it.
+			for i := max(first[line], values[0].start-mostWords); i < values[0].start && count > 1; i++ {
+				here.near[above] = slices.Concat([]string{words[i].text + "#" + strconv.Itoa(rank)}, here.near[above])
+			}
+			last := words[value.end-1]
+			l.land(here, last.calls, strings.Join(lines[line:last.line+1], "\n"), last.text)
+		}
+		values = values[count:]
+	}
+}
+
+// span is some words in a row, by their indexes.
+type span struct{ start, end int }
+
+// itemsOf gives each value of a line the words of its own item, if one separator stands between each two.
+func itemsOf(values []span, words []word, line string) []span {
+	items, last := slices.Repeat([]span{{0, len(words)}}, len(values)), len(values)-1
+	for i := range last {
+		if cut := cutBetween(words, values[i].end, values[i+1].start, line); cut >= 0 {
+			items[i].end, items[i+1].start = cut, cut
+		}
+	}
+	// The first and the last are no longer than their neighbours: the rest belongs to the line.
+	if last > 0 && items[1].start > 0 {
+		items[0].start = values[0].start - (values[1].start - items[1].start)
+	}
+	if last > 0 && items[last].start > 0 {
+		items[last].end = values[last].end + items[last-1].end - values[last-1].end
+	}
+	return items
+}
+
+// cutBetween returns the word between two others that comes after the only separator, or -1.
+func cutBetween(words []word, from, to int, line string) int {
+	for _, separator := range []string{";", ",", " "} {
+		var cuts []int
+		for i := from; i <= to; i++ {
+			if strings.Contains(line[words[i-1].end:words[i].start], separator) {
+				cuts = append(cuts, i)
+			}
+		}
+		if len(cuts) == 1 {
+			return cuts[0]
+		} else if len(cuts) > 1 {
+			break
+		}
+	}
+	return -1
 }
 
 // markDifferences reports whether any word of a line differs.
@@ -121,9 +169,10 @@ func markDifferences(words []word, ours, theirs string, probe int) (found bool) 
 	return found
 }
 
-// among adds the words around those from start to end. They end at a blank line, and at what belongs to another generated value.
-func (at position) among(words []word, start, end int) position {
+// among adds the words around a value. They end at a blank line, and at what belongs to another generated value.
+func (at position) among(words []word, value, item span) position {
 	var found surroundings
+	start, end := value.start, value.end
 	for _, way := range []struct{ from, step, onLine, beyond int }{{start, -1, before, above}, {end - 1, 1, after, below}} {
 		for i := way.from + way.step; i >= 0 && i < len(words) && len(found[way.beyond]) < 2*mostWords; i += way.step {
 			w, side := words[i], way.beyond
@@ -140,7 +189,9 @@ func (at position) among(words []word, start, end int) position {
 				}
 				break
 			}
-			found[side] = append(found[side], w.text)
+			if side == way.beyond || i >= item.start && i < item.end {
+				found[side] = append(found[side], w.text)
+			}
 		}
 	}
 	// What follows a row of bare values says nothing of the last: another may be added to it.

@@ -75,7 +75,7 @@ func (c *child) causeOfDeath() error {
 	case c.lastWords.stack:
 		return fmt.Errorf("it nests without end, past %d MiB of stack; look for a template that calls itself, or a map that is merged into itself", stackLimit>>20)
 	case c.lastWords.memory:
-		return fmt.Errorf("it needs more than %d MiB of memory; look for a loop, or a template that calls itself", memoryLimit>>20)
+		return fmt.Errorf("it needs more than %d MiB of memory; look for a huge file, a loop, or something that includes itself", memoryLimit>>20)
 	}
 	return fmt.Errorf("%w: %s", ErrLost, c.command.ProcessState)
 }

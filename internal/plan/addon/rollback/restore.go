@@ -27,7 +27,8 @@ func (t Target) Restoration(content history.Content, err error, files *manifest.
 		rotated := Rotate(content, files, addon, t.HasChart)
 		content, r.Revoked = rotated.Content, Revoked(rotated.Content)
 		r.Secrets = content.Variables
-		if rotated.Changed {
+		var renewed bool
+		if content, renewed = withRenewedCertificates(content, files, files.Directory.Charts[t.Addon]); rotated.Changed || renewed {
 			r.Version = manifest.Version{Objects: object.Digest(digest, addon.Version.Objects), Open: digest}
 		}
 	}
