@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 )
 
 // This file is the parent's side of a child.
+
+var errMemory = fmt.Errorf("it needs more than %d MiB of memory; look for a huge file, a loop, or something that includes itself", memoryLimit>>20)
 
 // child is a process, and the connection to it.
 type child struct {
@@ -67,6 +70,15 @@ func (c *child) alive() bool {
 	}
 }
 
+// watchMemory lasts as long as the job.
+func (c *child) watchMemory(job context.Context, end context.CancelCauseFunc) {
+	for ticks := time.Tick(memoryInterval); job.Err() == nil; <-ticks {
+		if c.isOverLimit() {
+			end(errMemory)
+		}
+	}
+}
+
 // causeOfDeath quotes nothing that the child printed, which may be secret.
 func (c *child) causeOfDeath() error {
 	c.kill()
@@ -75,7 +87,7 @@ func (c *child) causeOfDeath() error {
 	case c.lastWords.stack:
 		return fmt.Errorf("it nests without end, past %d MiB of stack; look for a template that calls itself, or a map that is merged into itself", stackLimit>>20)
 	case c.lastWords.memory:
-		return fmt.Errorf("it needs more than %d MiB of memory; look for a huge file, a loop, or something that includes itself", memoryLimit>>20)
+		return errMemory
 	}
 	return fmt.Errorf("%w: %s", ErrLost, c.command.ProcessState)
 }

@@ -17,9 +17,11 @@ import (
 
 const (
 	childArgument = "--addon-manager-renderer"
-	// With the program's code, a child stays under 512 MiB.
-	memoryLimit, stackLimit = 448 << 20, 64 << 20
-	outOfMemory             = "out of memory"
+	// With what it can fill between two looks, a child stays under 512 MiB.
+	memoryLimit, memoryInterval = 448 << 20, 5 * time.Millisecond
+	// Helm stops at 1,000 nested includes, which need less than half of this.
+	stackLimit  = 16 << 20
+	outOfMemory = "out of memory"
 )
 
 // isolated is true in a program that can be its own child.
@@ -61,9 +63,7 @@ func confine() error {
 	// Go opens what timers and the local time need at their first use.
 	time.AfterFunc(time.Hour, func() {}).Stop()
 	_ = time.Local.String()
-	if err := limitMemory(); err != nil {
-		return err
-	}
+	go watchOwnHeap()
 	// With no new descriptors, there are no sockets, files or programs.
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{})
 }

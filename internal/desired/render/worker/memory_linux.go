@@ -2,13 +2,18 @@
 
 package worker
 
-import "syscall"
+import (
+	"fmt"
+	"os"
+)
 
-// limitMemory makes the kernel refuse more, and Go's runtime then ends the process.
-func limitMemory() error {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_DATA, &limit); err != nil || limit.Cur < memoryLimit {
-		return err
-	}
-	return syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: memoryLimit, Max: memoryLimit})
+// isOverLimit goes by what the child really holds. The kernel's limits count addresses instead,
+// and that on data lets one mapping of any size through.
+func (c *child) isOverLimit() bool {
+	var size, resident int
+	pages, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", c.command.Process.Pid))
+	_, _ = fmt.Sscan(string(pages), &size, &resident)
+	return resident*os.Getpagesize() > memoryLimit
 }
+
+func watchOwnHeap() {}

@@ -7,15 +7,14 @@ import (
 	"time"
 )
 
-// limitMemory watches the heap, since other kernels do not apply their limit to it, and the race detector needs more.
-func limitMemory() error {
-	go func() {
-		heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-		for range time.Tick(10 * time.Millisecond) {
-			if metrics.Read(heap); heap[0].Value.Uint64() > memoryLimit {
-				panic(outOfMemory)
-			}
+// isOverLimit leaves it to the child: other systems have no /proc, and the race detector needs more memory.
+func (c *child) isOverLimit() bool { return false }
+
+func watchOwnHeap() {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	for range time.Tick(memoryInterval) {
+		if metrics.Read(heap); heap[0].Value.Uint64() > memoryLimit {
+			panic(outOfMemory)
 		}
-	}()
-	return nil
+	}
 }

@@ -73,6 +73,8 @@ func (j Job[In, Question, Answer, Out]) Do(ctx context.Context, pool *Pool, in I
 	defer leave()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, ErrTimeLimit)
 	defer cancel()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	ask := func(question Question) Answer { return answer(ctx, question) }
 	if !isolated.Load() {
 		return j.here(ctx, in, ask)
@@ -82,7 +84,11 @@ func (j Job[In, Question, Answer, Out]) Do(ctx context.Context, pool *Pool, in I
 		return out, fmt.Errorf("%w: %w", ErrLost, err)
 	}
 	spare := context.AfterFunc(ctx, c.kill)
-	out, err = j.converse(c, in, ask)
+	go c.watchMemory(ctx, end)
+	// The next job must not be blamed for what this one took last.
+	if out, err = j.converse(c, in, ask); c.isOverLimit() {
+		end(errMemory)
+	}
 	switch {
 	case !spare():
 		<-c.ended

@@ -30,6 +30,8 @@ var testJob = NewJob("test", func(errand string, ask func(int) string) (out outc
 	case "socket":
 		_, err := net.Dial("tcp", ask(out.Process))
 		out.Text = fmt.Sprint(err)
+	case "one huge value":
+		out.Text = fmt.Sprint(len(strings.Repeat("x", 2*memoryLimit)))
 	case "loop":
 		for ask(out.Process); ; {
 			runtime.Gosched()
@@ -85,6 +87,17 @@ func TestAnEndlessJobIsEnded(t *testing.T) {
 		if _, err := testJob.Do(t.Context(), &pool, "nothing", nil); err != nil {
 			t.Errorf("the next job: %v", err)
 		}
+	}
+}
+
+func TestOneHugeValueEndsAChild(t *testing.T) {
+	var pool Pool
+	defer pool.Close()
+	if out, err := testJob.Do(t.Context(), &pool, "one huge value", nil); !errors.Is(err, errMemory) {
+		t.Errorf("got %q and %v", out.Text, err)
+	}
+	if _, err := testJob.Do(t.Context(), &pool, "nothing", nil); err != nil {
+		t.Errorf("the next job: %v", err)
 	}
 }
 
