@@ -123,8 +123,11 @@ func (b *bench) chartsAtRest(corpus string) {
 		chart := filepath.Dir(file)
 		saveChartAddon(dir, chart, cmp.Or(restingValues[filepath.Base(chart)], "{}"))
 	}
-	d := b.settled(s, dir, "--log-level=debug")
+	d := b.watch(s, dir, "--log-level=debug")
 	defer d.stop()
+	pid := d.process.Process.Pid
+	childrenPeak := watchPeak(func() float64 { return childrenMiB(pid) })
+	s.awaitStatus(`"publisher"`)
 	await("the charts to be installed", func() bool {
 		before := s.stored("")
 		time.Sleep(15 * time.Second)
@@ -140,8 +143,9 @@ func (b *bench) chartsAtRest(corpus string) {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
 	passes := d.logged("pass started")
-	r := s.atRest(d.process.Process.Pid, b.rest)
-	fmt.Print("\n| at rest | failures | reads a minute | writes a minute | passes | CPU a minute | MiB at rest | peak MiB |\n|---|---|---|---|---|---|---|---|\n")
-	fmt.Printf("| %d charts, %d objects | %d | %.1f | %.1f | %d | %.3f s | %.0f | %.0f |\n",
-		len(charts), objects, len(status.Failures), r.Requests, r.Writes, d.logged("pass started")-passes, r.CPUSeconds, r.MiB, d.peakMiB())
+	mostForChildren := childrenPeak()
+	r := s.atRest(pid, b.rest)
+	fmt.Print("\n| at rest | failures | reads a minute | writes a minute | passes | CPU a minute | MiB at rest | peak MiB | children at rest | their peak |\n|---|---|---|---|---|---|---|---|---|---|\n")
+	fmt.Printf("| %d charts, %d objects | %d | %.1f | %.1f | %d | %.3f s | %.0f | %.0f | %.0f | %.0f |\n",
+		len(charts), objects, len(status.Failures), r.Requests, r.Writes, d.logged("pass started")-passes, r.CPUSeconds, r.MiB, d.peakMiB(), childrenMiB(pid), mostForChildren)
 }

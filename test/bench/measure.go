@@ -88,7 +88,8 @@ func (s server) timed(args []string) run {
 	cmd.Stdout, cmd.Stderr = &out, &complaints
 	started := time.Now()
 	must(cmd.Start())
-	stopWatching := watchPeak(cmd.Process.Pid)
+	// Its rusage will not do: that starts at its parent's.
+	stopWatching := watchPeak(func() float64 { return memory(cmd.Process.Pid, "VmHWM") })
 	err := cmd.Wait()
 	r := run{Seconds: time.Since(started).Seconds(), Failed: err != nil, MiB: stopWatching()}
 	if err != nil {
@@ -105,15 +106,15 @@ func (s server) timed(args []string) run {
 	return r
 }
 
-// watchPeak samples a process's high-water mark. Its rusage will not do: that starts at its parent's.
-func watchPeak(pid int) (stop func() float64) {
+// watchPeak keeps the highest of its samples.
+func watchPeak(sample func() float64) (stop func() float64) {
 	stopped, peak := make(chan struct{}), make(chan float64)
 	go func() {
 		most := 0.0
 		for ticks := time.Tick(10 * time.Millisecond); ; {
 			select {
 			case <-ticks:
-				most = max(most, memory(pid, "VmHWM"))
+				most = max(most, sample())
 			case <-stopped:
 				peak <- most
 				return
@@ -133,6 +134,17 @@ func memory(pid int, name string) float64 {
 	var kibibytes float64
 	_, _ = fmt.Sscan(rest, &kibibytes)
 	return kibibytes / 1024
+}
+
+// childrenMiB leaves out the pages of the binary, which the children share with their parent.
+func childrenMiB(pid int) (sum float64) {
+	for _, path := range got(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))) {
+		list, _ := os.ReadFile(path)
+		for child := range strings.FieldsSeq(string(list)) {
+			sum += memory(got(strconv.Atoi(child)), "RssAnon")
+		}
+	}
+	return sum
 }
 
 func cpuSeconds(pid int) (seconds float64) {
