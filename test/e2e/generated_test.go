@@ -104,6 +104,48 @@ func TestPasswordsOfTheLastReleaseStayThoughTheUsersChangeWithTheUpgrade(t *test
 	w.has("ConfigMap/extra", "/data/key", extra)
 }
 
+func TestAPasswordStaysThoughItsLineMovesAndChanges(t *testing.T) {
+	w := newWorld(t)
+	const head = "apiVersion: v1\nkind: Secret\nmetadata: {name: app}\nstringData:"
+	w.writeChart("app", head+`
+  password: "{{ randAlphaNum 16 }}"`)
+	w.useChart("app")
+	w.sync()
+	password := w.appSecret("password")
+
+	w.writeChart("app", head+`
+  token: {{ randAlphaNum 16 | quote }}
+  password: {{ randAlphaNum 16 | quote }}`)
+	w.sync()
+	equal(w, "the password", w.appSecret("password"), password)
+	equal(w, "whether the new key has it", w.appSecret("token") == password, false)
+}
+
+func TestTheDateOfNothingRestartsNoPod(t *testing.T) {
+	w := newWorld(t)
+	w.writeChart("app", deployment("app", `spec: {template: {metadata: {annotations: {built: 'at {{ date "05.000000" .Values.unset }}'}}}}`))
+	w.useChart("app")
+	w.sync()
+	w.quiet()
+}
+
+func TestFormerCertificatesDoNotFillTheMemory(t *testing.T) {
+	w := newWorld(t)
+	w.writeChart("app", manifest("v1", "Secret", "app", `data: {tls.crt: '{{ (genSelfSignedCert .Values.host nil nil 365).Cert | b64enc }}'}`))
+	sizeAfter := func(hosts ...string) int {
+		for _, host := range hosts {
+			w.useChart("app", "values: {host: "+host+"}")
+			w.sync()
+		}
+		return len(w.field("Secret/kube-system/"+strings.TrimPrefix(w.memories()[0], "secret/"), "/data"))
+	}
+	first, certificate := sizeAfter("a"), w.appSecret("tls.crt")
+	if last := sizeAfter("b", "c", "d", "e", "f"); last > first*3/2 {
+		t.Errorf("the memory grew from %d to %d bytes", first, last)
+	}
+	equal(w, "whether the certificate is the first", w.appSecret("tls.crt") == certificate, false)
+}
+
 func TestKafkaGainsAListenerAndControllers(t *testing.T) {
 	w, _ := corpusWorld(t, "charts-awkward", cluster.Options{})
 	folder := filepath.Join(os.Getenv(corpusVariable), "charts-awkward", "kafka")
